@@ -1,0 +1,20 @@
+"""A distributed ensemble driver for uncertainty quantification."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from hpcluq.errors import InputError, RunError
+    from hpcluq.numerics.filtering import filter_series
+    from hpcluq.study.api import run
+
+__version__ = "0.1.0"
+__all__ = ["InputError", "RunError", "filter_series", "run"]
+
+_HOMES = {"InputError": "errors", "RunError": "errors", "filter_series": "numerics.filtering", "run": "study.api"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'hpcluq' has no attribute {name!r}")
+    return getattr(import_module(f"hpcluq.{_HOMES[name]}"), name)

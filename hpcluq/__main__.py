@@ -1,0 +1,3 @@
+from hpcluq.cli import app
+
+app(prog_name="hpcluq")

@@ -1,0 +1,37 @@
+"""Summaries of one parameter under a weighted ensemble."""
+
+import numpy as np
+
+from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.numerics.kde import scott_factor
+from hpcluq.numerics.kernels import tiles
+from hpcluq.numerics.ratio import effective_size
+
+
+def quantiles(values: Floats, weight: Floats, levels: list[float]) -> Floats:
+    used = weight > 0
+    return np.quantile(values[used], levels, weights=weight[used], method="inverted_cdf")
+
+
+def density(grid: Floats, values: Floats, weight: Floats | None = None) -> Floats:
+    """A weighted Scott's-rule KDE on an even grid, as SciPy defines it, but never narrower than the grid's step."""
+    share = np.full(len(values), 1.0 / len(values)) if weight is None else weight / weight.sum()
+    size = effective_size(share)
+    variance = share @ (values - share @ values) ** 2 * size / max(size - 1.0, 1e-6)
+    width = max(np.sqrt(variance) * scott_factor(size, 1), grid[1] - grid[0])
+    total = np.zeros(len(grid))
+    for rows in tiles(len(values), len(grid)):
+        exponents = (values[rows, None] - grid) ** 2 * (-0.5 / width**2)
+        total += share[rows] @ np.exp(np.maximum(exponents, -100.0))
+    return total / (width * np.sqrt(2 * np.pi))
+
+
+def updated_density(grid: Floats, values: Floats, weight: Floats, labels: Ints) -> Floats:
+    """The paper's marginal: one weighted KDE for each cluster, mixed by the clusters' weights."""
+    clusters = [labels == label for label in np.unique(labels[weight > 0])]
+    return np.sum([weight[rows].sum() * density(grid, values[rows], weight[rows]) for rows in clusters], axis=0)
+
+
+def l1_distance(grid: Floats, first: Floats, second: Floats) -> float:
+    """∫|p - q| over the grid, from 0 to 2. The paper's tables call this the TV distance, though that is half of it."""
+    return float(np.trapezoid(np.abs(first - second), grid))

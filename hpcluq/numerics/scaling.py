@@ -1,0 +1,39 @@
+"""From filtered values, shape (member, point, channel), to feature vectors that don't depend on the data's units."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcluq.numerics.arrays import Floats
+
+SPREAD_FLOOR = 0.25
+
+
+@dataclass(frozen=True)
+class Scaling:
+    mean: Floats  # (feature,)
+    gain: Floats  # (feature,); zero where the ensemble does not vary
+
+    def __call__(self, values: Floats) -> Floats:
+        """Features, shape (member, feature)."""
+        return (values.reshape(len(values), len(self.mean)) - self.mean) * self.gain
+
+
+def by_channel(values: Floats) -> Scaling:
+    """Centre each column, and give each channel unit mean variance. Distances within a channel keep their shape."""
+    return _scaling(values, np.sqrt(values.var(axis=0).mean(axis=0)))
+
+
+def by_column(values: Floats) -> Scaling:
+    """Standardise each column, as the paper does, but treat no spread as less than a share of its channel's largest.
+
+    Without that floor, a time at which the members hardly differ would be blown up, and only noise is there.
+    """
+    spread = values.std(axis=0)
+    return _scaling(values, np.maximum(spread, SPREAD_FLOOR * spread.max(axis=0)))
+
+
+def _scaling(values: Floats, spread: Floats) -> Scaling:
+    mean = values.mean(axis=0)
+    varies = spread > 1e-11 * np.abs(mean).max(axis=0)
+    return Scaling(mean.ravel(), np.divide(1.0, spread, out=np.zeros_like(mean), where=varies).ravel())

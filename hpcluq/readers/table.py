@@ -1,0 +1,125 @@
+"""Text tables as people save them: any common separator, titles above the header, blank rows, decimal commas."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from hpcluq.errors import InputError
+from hpcluq.numerics.arrays import Floats
+
+MOST_BYTES = 2 * 2**30
+MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"])
+_NUMBER_OR_DATE = re.compile(r"[-+−]?[.,]?\d[\d.,/:\sTZ+-]*([eE][-+]?\d+)?$")  # noqa: RUF001
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+
+Row = tuple[int, list[str]]  # a line's number, and its cells
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    names: list[str]
+    lines: list[int]  # each row's line in the file
+    columns: list[tuple[str, ...]]
+    decimal_comma: bool
+
+    def error(self, row: int, column: int, problem: str) -> InputError:
+        place = f"{self.path}, line {self.lines[row]}, column '{self.names[column] or column + 1}'"
+        return InputError(f"{place}: '{self.columns[column][row]}' {problem}")
+
+    def numbers(self, column: int) -> Floats:
+        """A column's values. Empty cells, and markers such as NA, are NaN."""
+        cells = self.columns[column]
+        if not self.decimal_comma:
+            try:
+                return np.array(cells, float)
+            except ValueError:
+                pass
+        return np.array([self._number(row, column) for row in range(len(cells))])
+
+    def _number(self, row: int, column: int) -> float:
+        cell = self.columns[column][row].replace("\N{MINUS SIGN}", "-")
+        if cell.lower() in MISSING:
+            return np.nan
+        if self.decimal_comma and "." in cell:
+            raise self.error(row, column, "has a point, but the file has decimal commas. Use one decimal mark only.")
+        if not self.decimal_comma and _THOUSANDS.match(cell):
+            raise self.error(row, column, "may have a decimal or a thousands comma. Save it with neither.")
+        try:
+            return float(cell.replace(",", ".") if self.decimal_comma else cell)
+        except ValueError:
+            raise self.error(row, column, "is not a number. Leave a missing value empty.") from None
+
+
+def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
+    """Read a table. `is_known` picks out names that the header would hold, which tells it from a title or units."""
+    if path.stat().st_size > MOST_BYTES:
+        raise InputError(f"{path} is over the {MOST_BYTES >> 30} GiB limit for text. Save it as npz or netCDF.")
+    try:
+        text = path.read_text("utf-8-sig")
+        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"')]
+        separator = _separator([line for _, line in lines[-50:] if not line.startswith("#")])
+        rows = [(number, _split(line.lstrip("#"), separator)) for number, line in lines if _counts(line, is_known)]
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a UTF-8 text table ({error}). Save it as 'CSV UTF-8'.") from None
+    names, body = _find_header(path, rows, is_known)
+    for number, cells in body:
+        if any(cells[len(names) :]) or (len(cells) < len(names) and any(names[len(cells) :])):
+            raise InputError(f"{path}, line {number}: there are {len(cells)} cells, but {len(names)} columns.")
+    columns = list(zip(*((cells + [""] * len(names))[: len(names)] for _, cells in body), strict=True))
+    used = [index for index, column in enumerate(columns) if names[index] or any(column)]
+    commas = [cell for column in columns if "," in "".join(column) for cell in column if re.search(r"\d,\d", cell)]
+    decimal_comma = bool(commas) and (separator == ";" or not all(map(_THOUSANDS.match, commas)))
+    return Table(path, [names[i] for i in used], [n for n, _ in body], [columns[i] for i in used], decimal_comma)
+
+
+def _counts(line: str, is_known: Callable[[str], bool]) -> bool:
+    """A comment counts only where it holds the header, as NumPy writes it."""
+    return not line.startswith("#") or any(map(is_known, re.split(r"[\s,;|]+", line[1:].strip())))
+
+
+def _split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = " ".join(line.split())
+    cells = (
+        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
+    )
+    return [cell.strip() for cell in cells]
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that most lines have. Commas come late, as they may be decimal marks."""
+    if lines and sum(bool(re.search(r"\d,\d+ +[-+]?\d+,\d", line)) for line in lines) > len(lines) / 2:
+        return ";" if ";" in lines[-1] else "\t" if "\t" in lines[-1] else " "
+    for separator in "\t;|, ":
+        if sum(len(_split(line, separator)) > 1 for line in lines) > len(lines) / 2:
+            return separator
+    return "\t"
+
+
+def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -> tuple[list[str], list[Row]]:
+    """The column names, and the rows of data. A table without a header has empty names."""
+    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0] if rows else 0
+
+    def is_data(cells: list[str]) -> bool:
+        filled = [cell for cell in cells if cell.lower() not in MISSING]
+        return not any(map(is_known, filled)) and 2 * sum(map(bool, map(_NUMBER_OR_DATE.match, filled))) >= len(filled)
+
+    named = [
+        index for index, (_, cells) in enumerate(rows[:200]) if len(cells) >= width - 1 and any(map(is_known, cells))
+    ]
+    after = named[-1] + 1 if named else 0
+    first = next(
+        (i for i in range(after, len(rows)) if (named or len(rows[i][1]) == width) and is_data(rows[i][1])), None
+    )
+    if first is None:
+        raise InputError(f"{path} has no rows of numbers.")
+    if named:
+        return rows[named[-1]][1], rows[first:]
+    has_header = first > 0 and len(rows[first - 1][1]) == width
+    return rows[first - 1][1] if has_header else [""] * width, rows[first:]

@@ -1,0 +1,94 @@
+"""A store's results as tables of text, for the terminal and the page alike."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcluq.stages.ensemble import failures
+from hpcluq.store.store import Store
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    note: str = ""
+
+
+def headline_tables(store: Store) -> list[Table]:
+    if not store["summary"].attributes:
+        return [ensembles(store)]
+    return [parameters(store), *([events(store)] if "event" in store["summary"] else []), clusters(store)]
+
+
+def ensembles(store: Store) -> Table:
+    rows = []
+    for group in store["predicted"], store["observed"]:
+        if group.attributes:
+            done = sum(partial["done"] for partial in group.partials(complete=False).values())
+            rows.append([group.name, f"{group.attributes['members']:,}", f"{done:,}", f"{len(failures(group)):,}"])
+    return Table("Ensembles", ["ensemble", "members", "done", "failed"], rows)
+
+
+def parameters(store: Store) -> Table:
+    keys = "parameter", "initial_mean", "mean", "std", "lower", "upper", "initial_l1_distance", "l1_distance"
+    header, rows = ["parameter", "initial mean", "updated mean", "std", "95% interval", "L1 distance"], []
+    for name, initial, mean, std, lower, upper, before, after in zip(*map(store["summary"].read, keys), strict=True):
+        digits = int(np.clip(3 + np.log10(abs(mean) / std), 4, 12)) if std > 0 and mean else 4
+        numbers = [f"{value:.{digits}g}" for value in (initial, mean, lower, upper)]
+        distance = f"{before:.3f} -> {after:.3f}" if np.isfinite(after) else ""
+        rows.append([str(name), *numbers[:2], f"{std:.3g}", " to ".join(numbers[2:]), distance])
+    if not any(row[-1] for row in rows):
+        return Table("Parameters", header[:-1], [row[:-1] for row in rows])
+    note = "L1 distance: the integral of |p - q|, from the observations' true parameters, before and after the update."
+    return Table("Parameters", header, rows, note)
+
+
+def events(store: Store) -> Table:
+    columns = map(store["summary"].read, ("event", "initial_probability", "probability"))
+    rows = [[str(name), f"{before:.3f}", f"{after:.3f}"] for name, before, after in zip(*columns, strict=True)]
+    return Table("Events", ["event", "initial probability", "updated probability"], rows)
+
+
+def clusters(store: Store) -> Table:
+    result, rows = store["inversion"], []
+    columns = map(result.read, ("members", "observations", "mean_ratio"))
+    for label, (about, members, observations, ratio) in enumerate(
+        zip(store["qoi"].attributes["maps"], *columns, strict=True)
+    ):
+        qoi = (
+            [f"{about['count']} {about['kernel']['name']}", f"{about['explained']:.1%}"]
+            if about["count"]
+            else ["0", ""]
+        )
+        rows.append([str(label), f"{members:,}", f"{observations:,}", *qoi, f"{ratio:.2f}" if observations else ""])
+    size, accepted = float(result.read("effective_sample_size")), result.read("accepted").sum()
+    note = f"A mean ratio near 1 is consistent. Effective sample size {size:,.0f}; {accepted:,} members accepted."
+    return Table("Diagnostics", ["cluster", "predicted", "observed", "QoI", "variance", "mean ratio"], rows, note)
+
+
+def classifiers(store: Store) -> Table:
+    rows = [
+        [one["kernel"], f"{one['mistakes'] / one['tested']:.2%}", f"{one['tested']:,}", "chosen" * one["chosen"]]
+        for one in store["dynamics"].attributes["proposals"]
+    ]
+    note = "Cross-validation of a proposal stops once it has made as many mistakes as the first made in all."
+    return Table("Classifiers", ["SVM kernel", "misclassified", "members tested", ""], rows, note)
+
+
+def kernels(store: Store) -> Table:
+    rows = [
+        [
+            str(label),
+            one["kernel"],
+            str(one["count"]),
+            f"{one['explained']:.2%}",
+            f"{one['information']:.2f}",
+            "chosen" * one["chosen"],
+        ]
+        for label, about in enumerate(store["qoi"].attributes["maps"])
+        for one in about["candidates"]
+    ]
+    note = "Information is the share of the parameters' variance that a density estimate on these QoI can resolve."
+    return Table("Kernels", ["cluster", "kernel", "QoI", "variance", "information", ""], rows, note)

@@ -1,0 +1,1 @@
+"""One file a stage. Each joins numerics to the store and the executor."""

@@ -1,0 +1,113 @@
+"""What a user must know before trusting a result, in plain sentences."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from hpcluq.numerics.arrays import Ints
+from hpcluq.numerics.coverage import edges
+from hpcluq.numerics.ratio import too_few
+from hpcluq.stages.coverage import likely_cause
+from hpcluq.stages.ensemble import DONE, failures
+from hpcluq.stages.filter import LONGEST_GAP
+from hpcluq.store.group import Group
+from hpcluq.store.store import Store
+
+SOUND_RATIO = 0.8, 1.2
+FEW_EFFECTIVE = 30
+
+
+def all_findings(store: Store) -> list[str]:
+    found = [line for name in ("predicted", "observed") for line in _failed(store[name])]
+    return found + store["summary"].attributes.get("findings", [])
+
+
+def inversion_findings(store: Store) -> list[str]:
+    return [*_unused(store), *_unpredictable(store), *_clusters(store), *_bias(store)]
+
+
+def _naming(group: Group, members: Ints) -> str:
+    """Such as "3 of 100 observed series (4, 17, 52)"."""
+    first = group.read("label", members[:5]) if "label" in group else members[:5]
+    listed = ", ".join(map(str, first)) + (", ..." if len(members) > 5 else "")
+    return f"{len(members):,} of {group.attributes['members']:,} {group.name} series ({listed})"
+
+
+def _failed(group: Group) -> Iterator[str]:
+    if reasons := failures(group):
+        commonest = Counter(reasons.values()).most_common(1)[0][0]
+        yield f"{_naming(group, np.array(sorted(reasons)))} failed. A typical reason: {commonest}."
+
+
+def _unused(store: Store) -> Iterator[str]:
+    for group in store["predicted"], store["observed"]:
+        gappy = (group.read("status") == DONE) & ~store[f"filter/{group.name}"].read("usable")
+        if gappy.any():
+            yield (
+                f"{_naming(group, np.flatnonzero(gappy))} are left out: each lacks over {LONGEST_GAP:.0%} of the "
+                "filter's window in one stretch."
+            )
+
+
+def _unpredictable(store: Store) -> Iterator[str]:
+    misfit, used = store["coverage"].read("misfit"), store["inversion"].read("observation_cluster") >= 0
+    if (far := misfit > 1).any():
+        fate = (
+            "They are kept, as the study asks, so their weight goes to members that don't match them"
+            if used[far].any()
+            else f"They are left out, so the result describes only the other {used.sum():,}"
+        )
+        yield (
+            f"The ensemble can't predict {_naming(store['observed'], np.flatnonzero(far))}. {fate}. "
+            f"The likely cause: {likely_cause(store)}."
+        )
+    if (stranded := (misfit <= 1) & ~used).any():
+        yield (
+            f"{_naming(store['observed'], np.flatnonzero(stranded))} are left out: they fall in a cluster that has no "
+            "predicted members. Use more members, or fewer clusters."
+        )
+
+
+def _clusters(store: Store) -> Iterator[str]:
+    result, maps = store["inversion"], store["qoi"].attributes["maps"]
+    members, observations, mean_ratio = map(result.read, ("members", "observations", "mean_ratio"))
+    for label, about in enumerate(maps):
+        name, count = f"cluster {label}" if len(maps) > 1 else "the ensemble", about["count"]
+        if observations[label] == 0:
+            if members[label]:
+                yield f"No observation falls in {name}, so its {members[label]:,} members have no weight."
+            continue
+        if count == 0:
+            yield (
+                f"The {members[label]:,} members of {name} are all alike in the window, or too few to learn from. "
+                "They keep their initial proportions."
+            )
+        elif count < (about["wanted"] or 0):
+            yield (
+                f"The series of {name} support only {count} of the {about['wanted']} QoI asked for, so the data can't "
+                "separate all the parameters there."
+            )
+        if too_few(observations[label], count):
+            yield f"Only {observations[label]} observations fall in {name}, so its updated density is rough."
+        if not SOUND_RATIO[0] <= mean_ratio[label] <= SOUND_RATIO[1]:
+            cause = (
+                "Part of the observed density lies where no member reaches: the initial distribution may be too "
+                "narrow, or noise may swamp a QoI (try fewer)"
+                if mean_ratio[label] < 1
+                else "The density estimates are poor: use more members, or fewer QoI"
+            )
+            yield f"The mean ratio of {name} is {mean_ratio[label]:.2f}, where 1 is consistent. {cause}."
+    if (size := float(result.read("effective_sample_size"))) < FEW_EFFECTIVE:
+        yield f"The result rests on about {size:.0f} effective members. Use more members, or a narrower initial range."
+
+
+def _bias(store: Store) -> Iterator[str]:
+    if (lost := ~store["filter/predicted"].read("usable")).any():
+        names = store["predicted"].read("parameter")
+        ends = edges(store["predicted"].read("parameters"), np.flatnonzero(lost), max(lost.mean(), 0.04))
+        where = " and ".join(f"the {end} end of {names[column]}" for column, end in ends)
+        yield (
+            f"{lost.mean():.1%} of the predicted members have no usable series, and so no weight. The result is biased "
+            f"if the truth lies among them{f', at {where}' if where else ''}."
+        )

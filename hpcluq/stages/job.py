@@ -1,0 +1,145 @@
+"""The shape that every stage has: map a function over blocks of members, then reduce the small partial results."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass, field
+from itertools import islice
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+from hpcluq import __version__
+from hpcluq.store.group import Arrays, Group, Layout
+from hpcluq.store.store import Store
+
+T = TypeVar("T")
+Progress = Callable[[str, int, int], None]  # (stage, done, total)
+BLOCK_BYTES = 16 * 2**20
+IN_FLIGHT = 4096
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A group of the store, and what it is computed from: its own settings, and other stages."""
+
+    name: str
+    settings: Mapping[str, Any]
+    inputs: Sequence[str] = ()
+
+    @property
+    def fingerprint(self) -> dict[str, Any]:
+        """As the group's attributes record it. Analysis is also redone by a new release; simulations never are."""
+        release = {"hpcluq": __version__} if self.inputs else {}
+        return json.loads(json.dumps({"settings": {**self.settings, **release}, "inputs": self.inputs}))
+
+    def is_in(self, store: Store) -> bool:
+        """Whether the store's group is this stage's. Inputs need no check: a stage that changes removes its users."""
+        attributes = store[self.name].attributes
+        return all(attributes.get(key) == value for key, value in self.fingerprint.items())
+
+
+class Task:
+    """A function under its stage's name, which is the name that Dask shows."""
+
+    def __init__(self, stage: str, function: Callable[..., Any]) -> None:
+        self.__name__, self.function = stage.replace("/", "_"), function
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.function(*arguments)
+
+
+def block_size(members: int, row_bytes: int, most: int = 2**14) -> int:
+    """Equal blocks of bounded size. A small ensemble still gets room to grow."""
+    limit = max(1, min(most, BLOCK_BYTES // row_bytes))
+    return max(min(limit, 256), -(-members // -(-members // limit)))
+
+
+@dataclass
+class Job:
+    """One run of a study: where it writes, who computes, and whom it tells."""
+
+    store: Store
+    start_executor: Callable[[], Executor]  # Called when there is work, and again for each task.
+    seed: int
+    progress: Progress
+    retry: bool = False  # Whether to run failed members again.
+    ran: set[str] = field(default_factory=set)
+
+    def submit(self, stage: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
+        return self.start_executor().submit(Task(stage, function), *arguments)
+
+    def as_completed(
+        self, stage: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], also: "Future[T] | None" = None
+    ) -> Iterator[tuple[int, T]]:
+        """Each task's index and result, as it ends. `also` is one that has started already; its index is -1."""
+        waiting = enumerate(tasks)
+        running: dict[Future[T], int] = {}
+        ended: SimpleQueue[Future[T]] = SimpleQueue()
+
+        def watch(index: int, future: "Future[T]") -> None:
+            running[future] = index
+            future.add_done_callback(ended.put)
+
+        try:
+            if also:
+                watch(-1, also)
+            while True:
+                for index, arguments in islice(waiting, IN_FLIGHT - len(running)):
+                    watch(index, self.submit(stage, function, *arguments))
+                if not running:
+                    return
+                future = ended.get()
+                yield running.pop(future), future.result()
+        finally:
+            for future in running:
+                future.cancel()
+
+    def map(self, stage: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
+        results = dict(self.as_completed(stage, function, tasks))
+        return [results[index] for index in range(len(tasks))]
+
+    def touch(self, name: str) -> None:
+        """Call before a stage's content changes."""
+        self.store.remove_derived(name)
+        self.ran.add(name)
+
+    def create(self, stage: Stage, layout: Layout) -> None:
+        self.touch(stage.name)
+        self.store[stage.name].create(layout, stage.fingerprint)
+
+    def _is_created(self, stage: Stage) -> bool:
+        return stage.is_in(self.store) and self.store[stage.name].variables_intact()
+
+    def whole(self, stage: Stage, compute: Callable[[], Layout]) -> None:
+        """A stage whose result is small, such as a learned map, and is stored at once."""
+        if not self._is_created(stage):
+            self.progress(stage.name, 0, 1)
+            self.create(stage, compute())
+            self.progress(stage.name, 1, 1)
+
+    def by_blocks(self, stage: Stage, layout: Layout, function: Callable[[slice], tuple[Arrays, Any]]) -> list[Any]:
+        """A stage with a result for each member. Returns every block's partial result, in order.
+
+        On a worker, `function(rows)` reads what it needs from the store. It returns these rows of the layout's
+        columns, and a partial result that JSON can hold. Blocks that are complete are not run again.
+        """
+        if not self._is_created(stage):
+            self.create(stage, layout)
+        group = self.store[stage.name].pinned()
+        blocks, partials = group.blocks, group.partials()
+        if missing := [index for index in range(len(blocks)) if index not in partials]:
+            self.touch(stage.name)
+            done = sum(blocks[index].stop - blocks[index].start for index in partials)
+            self.progress(stage.name, done, layout.members)
+            tasks = [(group, index, blocks[index], function) for index in missing]
+            for task, partial in self.as_completed(stage.name, _fill_block, tasks):
+                partials[index := missing[task]] = partial
+                done += blocks[index].stop - blocks[index].start
+                self.progress(stage.name, done, layout.members)
+        return [partials[index] for index in range(len(blocks))]
+
+
+def _fill_block(group: Group, index: int, rows: slice, function: Callable[[slice], tuple[Arrays, Any]]) -> Any:
+    arrays, partial = function(rows)
+    group.write_block(index, arrays, partial)
+    return partial

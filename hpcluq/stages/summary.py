@@ -1,0 +1,74 @@
+"""What the weights say of each parameter and each event."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from hpcluq.models.distributions import Distribution
+from hpcluq.numerics import marginals
+from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.numerics.events import holds
+from hpcluq.stages.findings import inversion_findings
+from hpcluq.stages.job import Job, Stage
+from hpcluq.store.group import Layout
+from hpcluq.store.store import Store
+
+GRID = 201
+LEVELS = {"lower": 0.025, "median": 0.5, "upper": 0.975}
+
+
+def summarise(job: Job, initial: Mapping[str, Distribution], events: Mapping[str, str]) -> None:
+    settings = {"events": events, "initial": {name: str(law) for name, law in initial.items()}}
+    stage = Stage("summary", settings, ["inversion"])
+    job.whole(stage, lambda: job.submit("summary", _summarise, job.store, initial, events).result())
+
+
+def _summarise(store: Store, initial: Mapping[str, Distribution], events: Mapping[str, str]) -> Layout:
+    names = store["predicted"].read("parameter").tolist()
+    values, truths = (store[ensemble].read("parameters").T for ensemble in ("predicted", "observed"))
+    weight, labels = store["inversion"].read("weight"), store["dynamics/predicted"].read("cluster")
+    rows = [
+        _marginal(column, truth, weight, labels, initial.get(name))
+        for name, column, truth in zip(names, values, truths, strict=True)
+    ]
+    variables: dict[str, Any] = {"parameter": (("parameter",), names)}
+    for key, value in rows[0].items():
+        variables[key] = ("parameter", "point")[: 1 + np.ndim(value)], [row[key] for row in rows]
+    if events:
+        happened = np.array([holds(event, dict(zip(names, values, strict=True))) for event in events.values()])
+        variables["event"] = ("event",), list(events)
+        variables["probability"] = ("event",), happened @ weight
+        variables["initial_probability"] = ("event",), happened.mean(axis=1)
+    return Layout(variables, {"findings": inversion_findings(store)})
+
+
+def _marginal(values: Floats, truth: Floats, weight: Floats, labels: Ints, law: Distribution | None) -> dict[str, Any]:
+    """Densities are per unit of the parameter, though a logarithmic one's are estimated on its logarithm."""
+    logarithmic = bool(law and law.logarithmic)
+    axis, back = (np.log, np.exp) if logarithmic else (np.asarray, np.asarray)
+    low, high = law.support if law else (-np.inf, np.inf)
+    low = low if low > (0 if logarithmic else -np.inf) else values.min()
+    high = high if high < np.inf else values.max()
+    margin = 0.0 if high > low else 0.01 * abs(low) or 1.0
+    grid = np.linspace(axis(low - margin), axis(high + margin), GRID)
+    per_unit = np.exp(-grid) if logarithmic else 1.0
+
+    before = law.density(back(grid)) / per_unit if law else marginals.density(grid, values)
+    after = marginals.updated_density(grid, axis(values), weight, labels)
+    known = len(truth) > 1 and np.isfinite(truth).all() and not (logarithmic and truth.min() <= 0)
+    actual = marginals.density(grid, axis(truth)) if known else np.full(GRID, np.nan)
+    mean = weight @ values
+    return {
+        "mean": mean,
+        "std": np.sqrt(weight @ (values - mean) ** 2),
+        **dict(zip(LEVELS, marginals.quantiles(values, weight, list(LEVELS.values())), strict=True)),
+        "initial_mean": values.mean(),
+        "logarithmic": logarithmic,
+        "grid": back(grid),
+        "initial_density": before * per_unit,
+        "updated_density": after * per_unit,
+        "true_density": actual * per_unit,
+        "initial_l1_distance": marginals.l1_distance(grid, before, actual),
+        "l1_distance": marginals.l1_distance(grid, after, actual),
+    }

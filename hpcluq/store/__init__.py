@@ -1,0 +1,1 @@
+"""The Zarr layout, and what counts as complete in it."""

@@ -1,0 +1,95 @@
+"""A study's store: its format version, and the groups in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import zarr
+
+from hpcluq.errors import InputError
+from hpcluq.store.files import read_json
+from hpcluq.store.group import RECORDS, Group
+
+if TYPE_CHECKING:
+    import xarray
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path  # the study's output folder
+
+    @property
+    def path(self) -> Path:
+        return self.folder / "store.zarr"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        return self[""].attributes
+
+    def __getitem__(self, name: str) -> Group:
+        return Group(self.path, name)
+
+    @classmethod
+    def open(cls, folder: Path) -> "Store":
+        """An existing store, named by its output folder or by its own path."""
+        store = cls((folder.parent if folder.name == "store.zarr" else folder).absolute())
+        if not (store.path / "zarr.json").exists():
+            raise InputError(f"There is no store at {store.path}. Name the folder that `hpcluq run` wrote.")
+        store._check_format()
+        return store
+
+    @classmethod
+    def open_or_create(cls, folder: Path) -> "Store":
+        store = cls(folder.absolute())
+        if not any(path.suffix != ".partial" for path in store.path.glob("*")):
+            zarr.create_group(store.path, zarr_format=3, attributes={"hpcluq_format": FORMAT}, overwrite=True)
+        store._check_format()
+        if RECORDS not in store[""]:
+            # Zarr warns of stray files in a group's folder, but never looks in an array's.
+            about = {"comment": "The completion records are the JSON files in this array's folder."}
+            zarr.create_array(store.path / RECORDS, shape=(), dtype="int8", attributes=about)
+        return store
+
+    def _check_format(self) -> None:
+        version = self.attributes.get("hpcluq_format")
+        if version is None:
+            raise InputError(f"{self.path} exists, but is not an hpcluq store. Choose another output folder.")
+        if version > FORMAT:
+            raise InputError(f"{self.path} has format {version}, but this hpcluq reads up to {FORMAT}. Upgrade hpcluq.")
+
+    def describe(self, attributes: Mapping[str, Any]) -> None:
+        self[""].update(attributes)
+
+    def stages(self) -> dict[str, dict[str, Any]]:
+        """The attributes of every stage's group, by its name."""
+        found = {}
+        waiting = [self.path]
+        while waiting:
+            for path in waiting.pop().glob("*/zarr.json"):
+                metadata = read_json(path) or {}
+                if metadata.get("node_type") == "group":
+                    waiting.append(path.parent)
+                    if "edition" in metadata["attributes"]:
+                        found[path.parent.relative_to(self.path).as_posix()] = metadata["attributes"]
+        return found
+
+    def remove_derived(self, name: str) -> None:
+        """Remove all that was computed from a stage, furthest first, so that a stale result is never left to read."""
+        stages = self.stages()
+
+        def visit(source: str) -> None:
+            for other in list(stages):
+                if other in stages and source in stages[other]["inputs"]:
+                    del stages[other]
+                    visit(other)
+                    self[other].remove()
+
+        visit(name)
+
+    def tree(self) -> "xarray.DataTree":
+        import xarray
+
+        return xarray.open_datatree(self.path, engine="zarr", consolidated=False)

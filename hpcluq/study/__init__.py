@@ -1,0 +1,1 @@
+"""Reads and checks the study file; plans and runs its stages."""

@@ -1,0 +1,81 @@
+"""From a TOML file or a dict, with overrides, to a checked study."""
+
+import copy
+import tomllib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from hpcluq.errors import InputError, suggest
+from hpcluq.study.schema import Study
+
+MOST_BYTES = 16 * 2**20
+
+
+def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Study:
+    """Each override is "KEY=VALUE", with a dotted key. A dict's relative paths start at the working folder."""
+    if isinstance(source, Mapping):
+        table, folder, name = copy.deepcopy(dict(source)), Path(), "The study"
+    else:
+        table, folder, name = _read(Path(source)), Path(source).parent, str(source)
+    for override in overrides:
+        _apply(table, override)
+    try:
+        return Study.model_validate(table, context=folder)
+    except ValidationError as error:
+        problems = dict.fromkeys(_explain(problem, table) for problem in error.errors())
+        raise InputError("\n  ".join([f"{name} is not valid.", *problems])) from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise InputError(f"{path} is over the {MOST_BYTES >> 20} MiB limit for a study file.")
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"Can't read the study {path}: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
+
+
+def _apply(table: dict[str, Any], override: str) -> None:
+    key, equals, text = (part.strip() for part in override.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set takes KEY=VALUE, such as predicted.members=500, not '{override}'.")
+    *sections, last = key.split(".")
+    for section in sections:
+        table = table.setdefault(section, {})
+        if not isinstance(table, dict):
+            raise InputError(f"--set {key}: '{section}' is a value, not a section.")
+    try:
+        table[last] = tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:
+        table[last] = text  # The shell has taken a string's quotes.
+
+
+def _explain(problem: Any, table: Any) -> str:
+    """One of pydantic's errors, at the key that the user wrote."""
+    keys = []
+    for key in problem["loc"]:  # It also holds the names of union branches, which the file does not.
+        if (isinstance(table, dict) and key in table) or (isinstance(table, list) and key in range(len(table))):
+            keys.append(str(key))
+            table = table[key]
+    context = problem.get("ctx", {})
+    match problem["type"]:
+        case "missing":
+            last = problem["loc"][-1]
+            text = f"'{last}' is missing" if isinstance(last, str) else "there are too few values"
+        case "union_tag_not_found":
+            text = f"{context['discriminator']} is missing"
+        case "union_tag_invalid":
+            choices = context["expected_tags"].replace("'", "").split(", ")
+            text = f"unknown {context['discriminator'].strip(chr(39))} '{context['tag']}'. {suggest(context['tag'], choices)}"
+        case "value_error":
+            text = str(context["error"])
+        case "model_type" | "dict_type" | "model_attributes_type":
+            text = f"should be a table, not {problem['input']!r:.60}"
+        case _:
+            text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"
+    return f"{'.'.join(keys)}: {text}" if keys else text

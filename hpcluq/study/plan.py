@@ -1,0 +1,98 @@
+"""Which stages a study needs, in what order. Building a plan checks all that can be checked before work starts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from hpcluq.errors import InputError
+from hpcluq.numerics.arrays import within
+from hpcluq.numerics.events import holds
+from hpcluq.readers.parameters import find_names
+from hpcluq.stages.coverage import check_coverage
+from hpcluq.stages.dynamics import DynamicsSection, classify, learn_dynamics
+from hpcluq.stages.ensemble import Ensemble
+from hpcluq.stages.filter import FilterSection, Selection, run_filter
+from hpcluq.stages.inversion import compute_ratio, invert
+from hpcluq.stages.job import Job
+from hpcluq.stages.qoi import QoiSection, learn_qoi, transform
+from hpcluq.stages.summary import summarise
+from hpcluq.study.ensembles import build_ensemble
+from hpcluq.study.schema import Study
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    ensembles: list[Ensemble]
+    steps: dict[str, Callable[[Job], None]]  # by the name of the group that each writes
+
+    @property
+    def threads(self) -> bool:
+        """Whether threads will do as workers."""
+        return not self.study.model or self.study.model.releases_gil
+
+
+def plan_study(study: Study) -> Plan:
+    """A section asks for its stage and all those before it. With none, the study is a plain ensemble."""
+    ensembles = [build_ensemble(study, "predicted", study.predicted, list(study.parameters))]
+    if study.observed:
+        ensembles.append(build_ensemble(study, "observed", study.observed, ensembles[0].names))
+    steps: dict[str, Callable[[Job], None]] = {ensemble.name: ensemble.fill for ensemble in ensembles}
+
+    if study.filter or study.dynamics or study.qoi or study.inversion:
+        section = study.filter or FilterSection()
+        for ensemble, selection in zip(ensembles, _select(section, ensembles), strict=True):
+            steps[f"filter/{ensemble.name}"] = partial(
+                run_filter, ensemble=ensemble, section=section, selection=selection
+            )
+    if study.dynamics or study.qoi or study.inversion:
+        steps["dynamics"] = partial(learn_dynamics, section=study.dynamics or DynamicsSection(method="none"))
+        steps |= {f"dynamics/{one.name}": partial(classify, ensemble=one.name) for one in ensembles}
+    if study.qoi or study.inversion:
+        steps["qoi"] = partial(learn_qoi, section=study.qoi or QoiSection())
+        steps |= {f"qoi/{one.name}": partial(transform, ensemble=one.name) for one in ensembles}
+    if inversion := study.inversion:
+        for event in inversion.events.values():
+            holds(event, dict(zip(ensembles[0].names, ensembles[0].parameters[:1].T, strict=True)))
+        steps["coverage"] = check_coverage
+        steps["ratio"] = partial(compute_ratio, section=inversion)
+        steps["inversion"] = partial(invert, section=inversion)
+        steps["summary"] = partial(summarise, initial=study.parameters, events=inversion.events)
+    return Plan(study, ensembles, steps)
+
+
+def _select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]:
+    """The window and the channels, in each ensemble. They default to the common times, and the predicted channels."""
+    spans = "; ".join(f"the {one.name} run from {one.times[0]:.15g} to {one.times[-1]:.15g}" for one in ensembles)
+    common = max(one.times[0] for one in ensembles), min(one.times[-1] for one in ensembles)
+    if common[0] >= common[1]:
+        raise InputError(f"The series have no times in common: {spans}. Check their units and origin.")
+    window = section.window or (float(common[0]), float(common[1]))
+    slack = 0.05 * (window[1] - window[0])
+    if window[0] < common[0] - slack or window[1] > common[1] + slack:
+        raise InputError(f"[filter] window {list(window)} reaches beyond the series: {spans}.")
+
+    predicted = ensembles[0]
+    names = section.channels or predicted.channels or [str(i + 1) for i in range(predicted.channel_count)]
+    selections = []
+    for one in ensembles:
+        inside = within(one.times, window)
+        if inside.stop - inside.start < 2:
+            raise InputError(f"The window {list(window)} holds fewer than two of the {one.name} times.")
+        selections.append(Selection(window, names, _channels(one, names, predicted, bool(section.channels))))
+    return selections
+
+
+def _channels(ensemble: Ensemble, names: list[str], predicted: Ensemble, chosen: bool) -> list[int]:
+    if ensemble.channel_count == predicted.channel_count == 1 and not chosen:
+        return [0]
+    if ensemble.channels and (chosen or predicted.channels):
+        return find_names(names, ensemble.channels, f"The list of {ensemble.name} channels")
+    if ensemble.channel_count == len(names):
+        return list(range(len(names)))
+    if predicted.channels and ensemble.channel_count == predicted.channel_count:
+        return _channels(predicted, names, predicted, chosen)
+    raise InputError(
+        f"The {ensemble.name} series have {ensemble.channel_count} unnamed channels, but the filter takes "
+        f"{', '.join(names)}. List the channels that were observed in [filter] channels."
+    )

@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats
 
-SPREAD_FLOOR = 0.25
+SPREAD_FLOOR = 0.1
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ class Recorded(Ensemble):
 
     def fill(self, job: Job) -> None:
         group = job.store[self.name]
-        if self.stage.is_in(job.store) and group.variables_intact() and len(group.partials()) == len(group.blocks):
+        if self.stage.is_in(job.store) and group.is_complete():
             return
         layout = self.layout(block_size(self.members, self.row_bytes))
         labels = {"label": (("member",), self.labels)} if self.labels else {}

@@ -172,6 +172,9 @@ class Group:
                 found[index] = record["partial"]
         return found
 
+    def is_complete(self) -> bool:
+        return bool(self.attributes) and self.variables_intact() and len(self.partials()) == len(self.blocks)
+
     def _create(self, name: str, dimensions: tuple[str, ...], shape: Any, chunk: Any, column: Column) -> zarr.Array:
         return zarr.create_array(
             self.path / name,

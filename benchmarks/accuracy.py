@@ -25,7 +25,11 @@ def burgers_study(x, window):
         "model": {**model, "times": times},
         "parameters": {"a": {"distribution": "uniform", **a}},
         "predicted": {"members": 1000, "noise": 0.025},
-        "observed": {"members": 500, "noise": 0.025, "parameters": {"a": {"distribution": "beta", "a": 2, "b": 2, **a}}},
+        "observed": {
+            "members": 500,
+            "noise": 0.025,
+            "parameters": {"a": {"distribution": "beta", "a": 2, "b": 2, **a}},
+        },
         "filter": {"window": window, "points": 500, "tolerance": 0.0125, "knots": [3, 10]},
         "dynamics": {"clusters": 2},
         "inversion": {},
@@ -33,7 +37,9 @@ def burgers_study(x, window):
 
 
 def main():
-    studies = {name: tomllib.loads((common.ROOT / f"configs/{name}.toml").read_text()) for name in ("oscillator", "selkov")}
+    studies = {
+        name: tomllib.loads((common.ROOT / f"configs/{name}.toml").read_text()) for name in ("oscillator", "selkov")
+    }
     studies |= {"Burgers, x = 6.5": burgers_study(6.5, [0, 5]), "Burgers, x = 9.5": burgers_study(9.5, [2.5, 7.5])}
     rows = []
     for name, study in studies.items():

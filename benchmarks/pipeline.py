@@ -1,4 +1,4 @@
-"""The whole Sel'kov command, beside the same study done by LUQ, or by the SciPy and scikit-learn calls that it makes."""
+"""The whole Sel'kov command, beside the same study done by LUQ, or else by the SciPy calls that it makes."""
 
 import os
 import subprocess

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,14 +35,18 @@ def _command() -> Iterator[None]:
     """Show the user's errors as messages, with their exit status."""
     for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
         os.environ.setdefault(variable, "1")
-    gc.set_threshold(500_000)  # Imports make about this many lasting objects, which are not worth scanning.
+    # The first seconds go to imports, whose objects all last. Scanning them, then and at exit, costs a third of a run.
+    gc.disable()
+    collect_later = threading.Timer(3.0, gc.enable)
+    collect_later.daemon = True
+    collect_later.start()
     try:
         yield
     except (InputError, RunError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     finally:
-        gc.freeze()  # Nor are they at exit.
+        gc.freeze()
 
 
 @app.command()

@@ -15,14 +15,21 @@ if TYPE_CHECKING:
 def local_client(workers: int | None, threads: bool) -> Iterator["Client"]:
     """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes."""
     from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, Worker
     from threadpoolctl import threadpool_limits
+
+    class LoopbackWorker(Worker):
+        """Every worker serves HTTP. Naming its address through LocalCluster would also load Bokeh, which is slow."""
+
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            options["dashboard_address"] = "127.0.0.1:0"
+            super().__init__(*arguments, **options)
 
     count = workers or CPU_COUNT
     shape: dict[str, Any]
     with ExitStack() as stack:
         if threads:
-            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count}
+            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count, "worker_class": LoopbackWorker}
             stack.enter_context(threadpool_limits(1))
         else:
             shape = {"n_workers": count, "threads_per_worker": 1, "host": "127.0.0.1", "security": True}
@@ -33,9 +40,10 @@ def local_client(workers: int | None, threads: bool) -> Iterator["Client"]:
             silence_logs=logging.CRITICAL,
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-            worker_dashboard_address="127.0.0.1:0",
         )
-        yield stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+        client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.
+        yield client
 
 
 @contextmanager

@@ -59,10 +59,10 @@ class Model(Section):
     """A `[model]` section. It is sent to the workers as it is, and runs members there."""
 
     times: Annotated[TimeRange | list[float], BeforeValidator(_range_or_list)]
-    channels: list[str] | None = Field(None, min_length=1)
+    channels: list[str] | None = Field(default=None, min_length=1)
     constants: dict[str, Any] = {}
     depends: list[File] = []
-    block: int | None = Field(None, ge=1, le=1_000_000)
+    block: int | None = Field(default=None, ge=1, le=1_000_000)
 
     @field_validator("channels")
     @classmethod

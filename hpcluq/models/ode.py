@@ -23,7 +23,7 @@ class _Ode(Model):
     constants: dict[str, float] = {}
     start: float = 0.0
     solver: Annotated[Literal["rk45", "stiff"], Keyword] = "rk45"
-    rtol: float = Field(1e-8, ge=1e-13, le=0.1)
+    rtol: float = Field(default=1e-8, ge=1e-13, le=0.1)
     atol: PositiveFloat | None = None
     max_step: PositiveFloat | None = None
     max_steps: PositiveInt = 1_000_000

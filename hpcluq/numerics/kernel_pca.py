@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.arrays import Floats, at_most
 from hpcluq.numerics.kernels import Kernel, tiles, unit_rows
 
 NEGLIGIBLE = 1e-10  # A component with a smaller share of the variance is rounding error.
+SAMPLE = 256  # A matrix up to this size is solved in full.
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,24 @@ def kernel_pca(features: Floats, kernel: Kernel, most: int) -> tuple[Components,
     return replace(components, weights=components.weights * signs, offset=components.offset * signs), scores * signs
 
 
-def _leading(matrix: Floats, most: int) -> tuple[Floats, Floats, Floats]:
+def _leading(matrix: Floats, most: int, definite: bool = True) -> tuple[Floats, Floats, Floats]:
     """A symmetric matrix's largest positive eigenvalues, their vectors, and their shares of all the positive ones.
 
-    The sigmoid kernel is indefinite. Its total is the trace less the negative eigenvalues; of a large matrix's, only
-    those among the largest in magnitude are known, so its shares can come out slightly high.
+    Those sum to the trace if the matrix is `definite`. If a large one is not, as the sigmoid kernel's is not, the sum
+    of its smaller positive eigenvalues is estimated from a sample of its rows.
     """
-    if len(matrix) <= 8 * most + 100 or not matrix.any():
+    if len(matrix) <= SAMPLE or not matrix.any():
         values, vectors = np.linalg.eigh(matrix)
+        total = values[values > 0].sum()
     else:
         from scipy.sparse.linalg import eigsh
 
         values, vectors = eigsh(matrix, 2 * most, v0=np.random.default_rng(0).normal(size=len(matrix)), tol=1e-10)
-    total = max(np.trace(matrix) - values[values < 0].sum(), values[values > 0].sum())
+        total = np.trace(matrix)
+        if not definite:
+            some = at_most(np.arange(len(matrix)), SAMPLE)
+            rest = np.linalg.eigvalsh(matrix[np.ix_(some, some)] - vectors[some] * values @ vectors[some].T)
+            total = values[values > 0].sum() + rest[rest > 0].sum() * len(matrix) / SAMPLE
     keep = np.argsort(-values)[: min(most, (values > NEGLIGIBLE * total + 1e-20).sum())]
     return values[keep], vectors[:, keep], values[keep] / total
 
@@ -83,6 +89,6 @@ def _in_member_space(features: Floats, kernel: Kernel, most: int) -> tuple[Compo
     means = gram.mean(axis=0)
     gram -= means
     gram -= (means - means.mean())[:, None]
-    values, vectors, shares = _leading(gram, most)
+    values, vectors, shares = _leading(gram, most, definite=kernel.name != "sigmoid" and kernel.coef0 >= 0)
     weights = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
     return Components(kernel, features, weights, means @ weights, shares), vectors * np.sqrt(values)

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,10 @@ from hpcluq.numerics.arrays import Floats
 
 MOST_BYTES = 2 * 2**30
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"])
-_NUMBER_OR_DATE = re.compile(r"[-+−]?[.,]?\d[\d.,/:\sTZ+-]*([eE][-+]?\d+)?$")  # noqa: RUF001
+_NUMBER_OR_DATE = re.compile(
+    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,/:\sTZ+-]*([eE][-+]?\d+)?$|.*\d:\d\d|.*[A-Za-z]{3}\W+(\d+\W+)?\d{4}$"
+)
+_REMARKS = re.compile(r"(remark|note|comment)s?$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
 
 Row = tuple[int, list[str]]  # a line's number, and its cells
@@ -72,8 +76,12 @@ def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
         if any(cells[len(names) :]) or (len(cells) < len(names) and any(names[len(cells) :])):
             raise InputError(f"{path}, line {number}: there are {len(cells)} cells, but {len(names)} columns.")
     columns = list(zip(*((cells + [""] * len(names))[: len(names)] for _, cells in body), strict=True))
-    used = [index for index, column in enumerate(columns) if names[index] or any(column)]
-    commas = [cell for column in columns if "," in "".join(column) for cell in column if re.search(r"\d,\d", cell)]
+    used = [
+        index
+        for index, column in enumerate(columns)
+        if (names[index] or any(column)) and not _REMARKS.match(names[index])
+    ]
+    commas = [cell for i in used if "," in "".join(columns[i]) for cell in columns[i] if re.search(r"\d,\d", cell)]
     decimal_comma = bool(commas) and (separator == ";" or not all(map(_THOUSANDS.match, commas)))
     return Table(path, [names[i] for i in used], [n for n, _ in body], [columns[i] for i in used], decimal_comma)
 
@@ -106,20 +114,19 @@ def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -
     """The column names, and the rows of data. A table without a header has empty names."""
     width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0] if rows else 0
 
-    def is_data(cells: list[str]) -> bool:
-        filled = [cell for cell in cells if cell.lower() not in MISSING]
-        return not any(map(is_known, filled)) and 2 * sum(map(bool, map(_NUMBER_OR_DATE.match, filled))) >= len(filled)
-
-    named = [
-        index for index, (_, cells) in enumerate(rows[:200]) if len(cells) >= width - 1 and any(map(is_known, cells))
-    ]
-    after = named[-1] + 1 if named else 0
-    first = next(
-        (i for i in range(after, len(rows)) if (named or len(rows[i][1]) == width) and is_data(rows[i][1])), None
-    )
-    if first is None:
+    named = [i for i, (_, cells) in enumerate(rows[:200]) if len(cells) >= width - 1 and any(map(is_known, cells))]
+    if named:  # Rows of units may follow the header.
+        names = rows[named[-1]][1]
+        body = list(dropwhile(lambda row: not any(map(_NUMBER_OR_DATE.match, row[1])), rows[named[-1] + 1 :]))
+    else:
+        body = list(dropwhile(lambda row: len(row[1]) != width or not _mostly_numbers(row[1]), rows))
+        above = rows[: len(rows) - len(body)]
+        names = above[-1][1] if above and len(above[-1][1]) == width else [""] * width
+    if not body:
         raise InputError(f"{path} has no rows of numbers.")
-    if named:
-        return rows[named[-1]][1], rows[first:]
-    has_header = first > 0 and len(rows[first - 1][1]) == width
-    return rows[first - 1][1] if has_header else [""] * width, rows[first:]
+    return names, body
+
+
+def _mostly_numbers(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell.lower() not in MISSING]
+    return 2 * sum(bool(_NUMBER_OR_DATE.match(cell)) for cell in filled) >= max(len(filled), 1)

@@ -43,7 +43,14 @@ def ensemble(store: Store) -> Figure:
             own = list(group.read("channel")) if "channel" in group else [""]
             for axes, channel in zip(panels, names, strict=True):
                 if channel in own:
-                    _lines(axes, group.read("time"), series[..., own.index(channel)], colour, 0.35, name)
+                    _lines(
+                        axes,
+                        group.read("time"),
+                        series[..., own.index(channel)],
+                        colour,
+                        0.8 if name == "observed" else 0.25,
+                        name,
+                    )
                     axes.set(xlabel="time", title=channel)
     panels[0].legend()
     return figure
@@ -147,7 +154,11 @@ def _log_axis(axis: Any, set_scale: Any) -> None:
 def joint(store: Store) -> Figure:
     summary, weight = store["summary"], store["inversion"].read("weight")
     names, logarithmic = summary.read("parameter")[:MOST_JOINT], summary.read("logarithmic")
-    values, grids, truth = store["predicted"].read("parameters"), summary.read("grid"), store["observed"].read("parameters")
+    values, grids, truth = (
+        store["predicted"].read("parameters"),
+        summary.read("grid"),
+        store["observed"].read("parameters"),
+    )
     pairs = [(x, y) for y in range(len(names)) for x in range(y)]
     figure, panels = _panels(len(pairs), height=5.0 if len(pairs) == 1 else 3.0)
     shown: Ints = at_most(np.arange(len(truth)), 500)

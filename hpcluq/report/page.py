@@ -46,7 +46,13 @@ PARTS = [
     Part("Series", "predicted", figures.ensemble, "A sample of the members.", tables.ensembles),
     Part("Filter", "filter/predicted", figures.splines, "Three series, their splines, and the values that are kept."),
     Part("Dynamics", "dynamics/predicted", figures.clusters, "Filtered series by cluster.", tables.classifiers),
-    Part("Quantities of interest", "qoi", figures.spectra, "Kernel PCA spectra; blue components are kept.", tables.kernels),
+    Part(
+        "Quantities of interest",
+        "qoi",
+        figures.spectra,
+        "Kernel PCA spectra; blue components are kept.",
+        tables.kernels,
+    ),
 ]
 
 
@@ -83,6 +89,6 @@ def _applies(part: Part, store: Store, planned: list[str], unfinished: list[str]
     return part.draw is not figures.joint or len(store["summary"].read("parameter")) > 1
 
 
-def _png(figure: Figure) -> str:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
-    return base64.b64encode(buffer.getvalue()).decode()
+def _png(figure: Figure) -> dict[str, object]:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=144, metadata={"Software": None})
+    return {"data": base64.b64encode(buffer.getvalue()).decode(), "width": int(96 * figure.get_figwidth())}

@@ -25,7 +25,7 @@ TRAINING = 4000  # Clusters and the classifier are learned from at most this man
 class KernelSection(Section):
     kernel: Annotated[KernelName, Keyword]
     gamma: PositiveFloat | None = None
-    degree: int = Field(3, ge=1, le=10)
+    degree: int = Field(default=3, ge=1, le=10)
     coef0: float = 1.0
 
     def build(self, features: int) -> Kernel:
@@ -48,10 +48,10 @@ def _method(name: Any) -> Any:
 
 class DynamicsSection(Section):
     method: Annotated[Method, BeforeValidator(_method)] = "kmeans"
-    clusters: int = Field(3, ge=1, le=50)
-    folds: int = Field(10, ge=2, le=100)
+    clusters: int = Field(default=3, ge=1, le=50)
+    folds: int = Field(default=10, ge=2, le=100)
     proposals: list[Annotated[SvmSection, BeforeValidator(name_or_table)]] = Field(
-        ["linear", "rbf", "poly", "sigmoid"], min_length=1, validate_default=True
+        default=["linear", "rbf", "poly", "sigmoid"], min_length=1, validate_default=True
     )
 
 

@@ -95,6 +95,6 @@ def _differences(old: Any, new: Any, key: str = "") -> list[str]:
         return [line for name in old | new for line in _differences(old.get(name), new.get(name), f"{key}.{name}")]
     if old == new:
         return []
-    if key.endswith(".code") or ".depends." in key or max(len(str(old)), len(str(new))) > 40:
+    if key.endswith(".code") or ".depends." in key or max(len(str(old)), len(str(new))) > 60:
         return [f"{key[1:]} differs"]
     return [f"{key[1:]}: {'unset' if old is None else old} -> {'unset' if new is None else new}"]

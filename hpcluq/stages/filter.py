@@ -30,9 +30,9 @@ Time = Annotated[float, BeforeValidator(_seconds)]
 
 class FilterSection(Section):
     window: tuple[Time, Time] | None = None
-    channels: list[str] | None = Field(None, min_length=1)
-    points: int = Field(20, ge=2, le=10_000)
-    tolerance: float = Field(0.01, ge=0)
+    channels: list[str] | None = Field(default=None, min_length=1)
+    points: int = Field(default=20, ge=2, le=10_000)
+    tolerance: float = Field(default=0.01, ge=0)
     knots: tuple[int, int] = (3, 12)
 
     @model_validator(mode="after")
@@ -94,7 +94,7 @@ def _filter_block(source: Group, section: FilterSection, selection: Selection, r
         times, series, points=section.points, tolerance=section.tolerance, knots=section.knots, window=selection.window
     )
     allowed = max(LONGEST_GAP, 1.001 * np.diff(times).max() / (selection.window[1] - selection.window[0]))
-    usable = ((longest_gap(times, series, selection.window) <= allowed) & np.isfinite(result.residual)).all(axis=1)
+    usable: Any = ((longest_gap(times, series, selection.window) <= allowed) & np.isfinite(result.residual)).all(axis=1)
     return {
         "filtered": np.where(usable[:, None, None], result.values, np.nan),
         "knot_time": result.knot_times,

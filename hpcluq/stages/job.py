@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from dataclasses import dataclass, field
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hpcluq import __version__
-from hpcluq.store.group import Arrays, Group, Layout
+from hpcluq.store.group import Arrays, DamagedError, Group, Layout
 from hpcluq.store.store import Store
 
 T = TypeVar("T")
@@ -90,6 +90,9 @@ class Job:
                     return
                 future = ended.get()
                 yield running.pop(future), future.result()
+        except DamagedError:
+            wait(running)  # The run goes on after a repair, and must not meet tasks from before it.
+            raise
         finally:
             for future in running:
                 future.cancel()

@@ -22,10 +22,10 @@ TRAINING = 3000  # A cluster's map is learned from at most this many of its memb
 
 
 class QoiSection(Section):
-    count: int | None = Field(None, ge=1, le=qoi.MOST_QOI)
-    variance: float | None = Field(None, gt=0, lt=1)
+    count: int | None = Field(default=None, ge=1, le=qoi.MOST_QOI)
+    variance: float | None = Field(default=None, gt=0, lt=1)
     kernels: list[Annotated[KernelSection, BeforeValidator(name_or_table)]] = Field(
-        ["linear", "rbf", "sigmoid", "poly", "cosine"], min_length=1, validate_default=True
+        default=["linear", "rbf", "sigmoid", "poly", "cosine"], min_length=1, validate_default=True
     )
     choose: Annotated[Literal["informative", "variance"], Keyword] = "informative"
 

@@ -96,7 +96,8 @@ class Simulated(Ensemble):
     def _run_missing(self, job: Job, group: Group, pilot: "Future[Any] | None") -> None:
         blocks, started = group.blocks, {0} if pilot else set()
         if pilot and pilot.done():
-            started, pilot = set(), self._keep_pilot(group, pilot.result()[0])
+            self._keep_pilot(group, pilot.result()[0])
+            started, pilot = set(), None
         complete = {i for i, partial in group.partials().items() if not (job.retry and partial["failures"])}
         missing = [index for index in range(len(blocks)) if index not in complete | started]
         done = sum(blocks[index].stop - blocks[index].start for index in complete)

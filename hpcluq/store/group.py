@@ -1,5 +1,6 @@
 """One stage's Zarr group. Per-member arrays are cut into blocks, one chunk to a block, so a chunk has one writer."""
 
+import json
 import shutil
 import uuid
 from collections.abc import Iterable, Mapping
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.codecs import Crc32cCodec
 
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Ints, blocks
@@ -70,7 +72,8 @@ class Group:
     @property
     def attributes(self) -> dict[str, Any]:
         """Empty unless the group was fully created."""
-        return (read_json(self.path / "zarr.json") or {}).get("attributes", {})
+        stored = (read_json(self.path / "zarr.json") or {}).get("attributes", {})
+        return {key: json.loads(value) if str(value)[:1] in ("{", "[") else value for key, value in stored.items()}
 
     @property
     def blocks(self) -> list[slice]:
@@ -115,8 +118,12 @@ class Group:
         return self.records.read(_VARIABLES) is not None
 
     def update(self, attributes: Mapping[str, Any]) -> None:
+        """Lists and tables are kept as JSON text, so that xarray can save any group as netCDF."""
+        flat = {
+            key: json.dumps(value) if isinstance(value, list | dict) else value for key, value in attributes.items()
+        }
         metadata = read_json(self.path / "zarr.json")
-        write_json(self.path / "zarr.json", {**metadata, "attributes": {**metadata["attributes"], **attributes}})
+        write_json(self.path / "zarr.json", {**metadata, "attributes": metadata["attributes"] | flat})
 
     def resize(self, columns: Iterable[str], members: int) -> None:
         for name in columns:
@@ -184,7 +191,7 @@ class Group:
             fill_value=column.fill,
             dimension_names=dimensions,
             attributes=dict(column.attributes),
-            compressors=[zarr.codecs.Crc32cCodec()],
+            compressors=[Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
             overwrite=True,

@@ -49,7 +49,7 @@ class Store:
         store._check_format()
         if RECORDS not in store[""]:
             # Zarr warns of stray files in a group's folder, but never looks in an array's.
-            about = {"comment": "The completion records are the JSON files in this array's folder."}
+            about: Any = {"comment": "The completion records are the JSON files in this array's folder."}
             zarr.create_array(store.path / RECORDS, shape=(), dtype="int8", attributes=about)
         return store
 
@@ -73,7 +73,8 @@ class Store:
                 if metadata.get("node_type") == "group":
                     waiting.append(path.parent)
                     if "edition" in metadata["attributes"]:
-                        found[path.parent.relative_to(self.path).as_posix()] = metadata["attributes"]
+                        name = path.parent.relative_to(self.path).as_posix()
+                        found[name] = self[name].attributes
         return found
 
     def remove_derived(self, name: str) -> None:

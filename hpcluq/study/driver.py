@@ -1,6 +1,5 @@
 """Carry out a plan: open the store, start workers when there is work, and run the stages in order."""
 
-from collections.abc import Callable
 from concurrent.futures import Executor
 from contextlib import ExitStack
 from dataclasses import dataclass

@@ -1,6 +1,5 @@
 """From a study's `[predicted]` and `[observed]` sections to ensembles: read the files, and draw the parameters."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -70,7 +69,7 @@ def _simulated(study: Study, name: str, section: EnsembleSection, names: list[st
 
 def _draw(
     study: Study, name: str, section: EnsembleSection, names: list[str]
-) -> tuple[Mapping[str, Floats], dict[str, Any]]:
+) -> tuple[dict[str, Floats], dict[str, Any]]:
     """The members' parameters, and the settings that decide them. Observations default to the initial distributions."""
     laws = study.parameters | (section.parameters if isinstance(section, ObservedSection) else {})
     if lacking := [parameter for parameter in names if parameter not in laws]:

@@ -71,7 +71,8 @@ def _explain(problem: Any, table: Any) -> str:
             text = f"{context['discriminator']} is missing"
         case "union_tag_invalid":
             choices = context["expected_tags"].replace("'", "").split(", ")
-            text = f"unknown {context['discriminator'].strip(chr(39))} '{context['tag']}'. {suggest(context['tag'], choices)}"
+            key = context["discriminator"].strip("'")
+            text = f"unknown {key} '{context['tag']}'. {suggest(context['tag'], choices)}"
         case "value_error":
             text = str(context["error"])
         case "model_type" | "dict_type" | "model_attributes_type":

@@ -30,7 +30,7 @@ def _kind(table: Any) -> Any:
 class EnsembleSection(Section):
     """Members to draw and simulate, a table of parameters to simulate, or a file of finished series."""
 
-    members: int | None = Field(None, ge=1, le=MOST_MEMBERS)
+    members: int | None = Field(default=None, ge=1, le=MOST_MEMBERS)
     design: Annotated[Design, BeforeValidator(_design)] = "random"
     table: File | None = None
     file: File | None = None
@@ -59,7 +59,7 @@ class Study(Section):
         Annotated[Oscillator | Selkov | UserOde | FunctionModel, Field(discriminator="kind"), BeforeValidator(_kind)]
         | None
     ) = None
-    parameters: dict[str, Distribution] = Field({}, max_length=MOST_PARAMETERS)
+    parameters: dict[str, Distribution] = Field(default={}, max_length=MOST_PARAMETERS)
     predicted: EnsembleSection
     observed: ObservedSection | None = None
     filter: FilterSection | None = None

@@ -1,15 +1,19 @@
 """The `hpcluq` command. Each subcommand imports what it needs only when it runs, so that --help is instant."""
 
 import gc
+import json
 import os
+import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from hpcluq.cluster.threads import ONE_THREAD
+from hpcluq.cluster.uninterrupted import STOP_SIGNALS
 from hpcluq.errors import InputError, RunError
 
 app = typer.Typer(
@@ -23,28 +27,45 @@ app = typer.Typer(
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's output folder.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder. Default: results/NAME.")]
-Overrides = Annotated[list[str], typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
-Workers = Annotated[int | None, typer.Option(min=1, max=100_000, metavar="N", help="Default: one for each core.")]
+Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
+Workers = Annotated[int | None, typer.Option(min=1, max=100_000, metavar="N", help="How many members run at once.")]
+Site = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Site settings. Default: ~/.config/hpcluq/profile.toml.")
+]
 Report = Annotated[bool, typer.Option(help="Write DIR/report.html.")]
 Discard = Annotated[bool, typer.Option("--discard", help="Let a changed study replace finished members.")]
 Retry = Annotated[bool, typer.Option("--retry", help="Run failed members again.")]
 
 
-@contextmanager
-def _command() -> Iterator[None]:
-    """Show the user's errors as messages, with their exit status."""
-    for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
-        os.environ.setdefault(variable, "1")
+@app.callback()
+def _set_up() -> None:
+    os.environ.update(ONE_THREAD)
+    for number in STOP_SIGNALS:
+        signal.signal(number, _stop)
     # The first seconds go to imports, whose objects all last. Scanning them, then and at exit, costs a third of a run.
     gc.disable()
     collect_later = threading.Timer(3.0, gc.enable)
     collect_later.daemon = True
     collect_later.start()
+
+
+def _stop(*_: Any) -> None:
+    for number in STOP_SIGNALS:  # Launchers deliver a signal more than once, and the clean-up must not be cut short.
+        signal.signal(number, lambda *_: None)
+    raise KeyboardInterrupt
+
+
+@contextmanager
+def _messages() -> Iterator[None]:
+    """Show the user's errors as messages, with their exit status."""
     try:
         yield
     except (InputError, RunError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt:
+        typer.echo("Stopped. Finished work is kept; the same command resumes.", err=True)
+        raise typer.Exit(1) from None
     finally:
         gc.freeze()
 
@@ -53,31 +74,99 @@ def _command() -> Iterator[None]:
 def run(
     study: StudyFile,
     out: Out = None,
-    overrides: Overrides = [],  # noqa: B006
+    overrides: Overrides = None,
+    cluster: Annotated[str, typer.Option(metavar="local|slurm|mpi|ADDRESS", help="Where the workers are.")] = "local",
     workers: Workers = None,
+    profile: Site = None,
     report: Report = True,
     discard: Discard = False,
     retry: Retry = False,
 ) -> None:
     """Run a study, or resume it."""
-    with _command():
-        from hpcluq.report.terminal import progress_bars, show_summary
+    with _messages(), ExitStack() as stack:
+        where: Any = cluster if ":" in cluster else cluster.lower()
+        if where == "mpi":
+            from hpcluq.cluster.mpi import mpi_executor
+
+            if (where := stack.enter_context(mpi_executor())) is None:
+                return
+            stack.enter_context(_messages())  # The message must be out before the ranks are ended.
+        elif ":" not in where and where not in ("local", "slurm"):
+            raise InputError(f"--cluster must be local, slurm, mpi, or an address like tls://host:8786, not '{where}'.")
+
+        from hpcluq.report.terminal import show_summary, watching
         from hpcluq.study.driver import Options, default_out, execute
-        from hpcluq.study.load import load_study
+        from hpcluq.study.load import load_profile, load_study
         from hpcluq.study.plan import plan_study
 
-        plan = plan_study(load_study(study, overrides))
-        with progress_bars() as progress:
-            store = execute(plan, Options(out or default_out(study), workers, None, discard, retry), progress)
+        plan = plan_study(load_study(study, overrides or ()))
+        options = Options(out or default_out(study), where, workers, load_profile(profile), discard, retry)
+        with watching() as observer:
+            store = execute(plan, options, observer)
         show_summary(store)
         if report:
             write_report(store.folder)
 
 
+@app.command()
+def submit(
+    study: StudyFile,
+    out: Out = None,
+    overrides: Overrides = None,
+    cluster: Annotated[str, typer.Option(metavar="slurm|mpi|local", help="Where the job's workers are.")] = "slurm",
+    workers: Workers = None,
+    profile: Site = None,
+    report: Report = True,
+    discard: Discard = False,
+    retry: Retry = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script, and submit nothing.")] = False,
+) -> None:
+    """Hand a study to SLURM, as a job that requeues itself until the study is done."""
+    with _messages():
+        from hpcluq.study.driver import Options, default_out
+        from hpcluq.study.load import load_profile, load_study
+        from hpcluq.study.plan import plan_study
+        from hpcluq.study.submit import job_script, log_path, submit_job
+
+        options = Options(out or default_out(study), cluster.lower(), workers, load_profile(profile), discard, retry)
+        arguments = [str(study.absolute()), *(f"--set={override}" for override in overrides or ())]
+        arguments += [f"--profile={profile}"] * bool(profile) + ["--no-report"] * (not report)
+        script = job_script(plan_study(load_study(study, overrides or ())), options, arguments)
+        if dry_run:
+            typer.echo(script, nl=False)
+        else:
+            job = submit_job(script, options.out)
+            typer.echo(f"Submitted job {job}. Its log will be {log_path(options.out, job)}.")
+
+
+@app.command()
+def check(study: StudyFile, overrides: Overrides = None) -> None:
+    """Validate a study, try one member, and estimate time, memory and disk."""
+    with _messages():
+        from hpcluq.report.terminal import show_estimate
+        from hpcluq.study.estimate import estimate
+        from hpcluq.study.load import load_study
+        from hpcluq.study.plan import plan_study
+
+        plan = plan_study(load_study(study, overrides or ()))
+        show_estimate(list(plan.steps), estimate(plan))
+
+
+@app.command()
+def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
+    """Show progress by stage, failed members, and the dashboard's address."""
+    with _messages():
+        from hpcluq.report.status import show_status, study_status
+        from hpcluq.store.store import Store
+
+        found = study_status(Store.open(folder))
+        typer.echo(json.dumps(found, indent=2)) if as_json else show_status(found)
+
+
 @app.command("report")
 def write_report(folder: Folder) -> None:
     """Write a study's report again."""
-    with _command():
+    with _messages():
         from hpcluq.report.page import write_page
         from hpcluq.store.store import Store
 
@@ -87,7 +176,7 @@ def write_report(folder: Folder) -> None:
 @app.command()
 def init(name: Annotated[str, typer.Argument(help="Such as oscillator, selkov or predator_prey.")]) -> None:
     """Copy a shipped study into the current folder."""
-    with _command():
+    with _messages():
         from hpcluq.study.shipped import copy_study
 
         files = copy_study(name, Path())

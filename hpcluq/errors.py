@@ -1,4 +1,4 @@
-"""The two ways a study can go wrong. Their messages are written for the user, and shown without a traceback."""
+"""The ways a study can go wrong. Their messages are written for the user, and shown without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Valid input, but the work failed. The command exits with status 1."""
+
+
+class WorkerLostError(RunError):
+    """Each worker that was given a task died."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 import textwrap
@@ -7,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 from hypothesis import settings
 
 import hpcluq
@@ -73,3 +75,31 @@ def write(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def slow(tmp_path):
+    from running import SlowStudy
+
+    study = SlowStudy(tmp_path)
+    yield study
+    study.clean_up()
+
+
+@pytest.fixture(autouse=True)
+def no_site_profile(monkeypatch):
+    monkeypatch.setenv("HPCLUQ_PROFILE", os.devnull)
+
+
+@pytest.fixture(scope="session")
+def assert_same_as_one_worker(tmp_path_factory):
+    """Compares an output folder of configs/selkov.toml with that of a run on one local worker."""
+    truth = run(ROOT / "configs/selkov.toml", tmp_path_factory.mktemp("truth"), workers=1)
+
+    def compare(out):
+        tree = xarray.open_datatree(out / "store.zarr", engine="zarr", consolidated=False)
+        for name in "predicted", "observed":
+            np.testing.assert_array_equal(tree[name].series, truth[name].series)
+        np.testing.assert_allclose(tree["inversion"].weight, truth["inversion"].weight, rtol=1e-9)
+
+    return compare

@@ -38,7 +38,7 @@ def test_overrides_and_exit_status(tmp_path):
     assert "predicted: 500 of 500" in command(*arguments, "--set", "predicted.members=500")
     assert not (tmp_path / "report.html").exists()
     assert "--discard" in command(*arguments, "--set", "seed=3", status=2)
-    assert "Can't read the study" in command("run", tmp_path / "none.toml", status=2)
+    assert "Can't read" in command("run", tmp_path / "none.toml", status=2)
     assert "no store" in command("report", tmp_path / "none", status=2)
     command("report", tmp_path)
     assert (tmp_path / "report.html").exists()

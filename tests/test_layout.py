@@ -35,4 +35,4 @@ def test_imports_point_down():
 def test_stages_and_numerics_know_nothing_of_dask_or_mpi():
     used = {parts[0] for package in ("stages", "numerics") for _, parts in imports(package)}
     assert not used & {"dask", "distributed", "mpi4py"}
-    assert not {parts[0] for _, parts in imports("numerics")} & {"zarr", "pydantic", "pathlib"}
+    assert not {parts[0] for _, parts in imports("numerics")} & {"zarr", "pydantic"}

@@ -1,57 +1,87 @@
-"""A Dask LocalCluster that nothing outside this process can use."""
+"""A Dask LocalCluster that no other user can send work to."""
 
 import logging
+import os
+import signal
 import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from distributed import Client
+from dask.system import CPU_COUNT
+from distributed import Client, LocalCluster, Worker
+from threadpoolctl import threadpool_limits
+
+from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_command
+from hpcluq.cluster.executor import DaskExecutor
+from hpcluq.cluster.threads import ONE_THREAD
+from hpcluq.cluster.workers import Workers
+from hpcluq.errors import RunError
+
+
+class _LoopbackWorker(Worker):
+    """Every worker serves HTTP. Naming its address through LocalCluster would also load Bokeh, which is slow."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        options["dashboard_address"] = "127.0.0.1:0"
+        super().__init__(*arguments, **options)
 
 
 @contextmanager
-def local_client(workers: int | None, threads: bool) -> Iterator["Client"]:
+def local_workers(count: int | None, threads: bool) -> Iterator[Workers]:
     """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes."""
-    from dask.system import CPU_COUNT
-    from distributed import Client, LocalCluster, Worker
-    from threadpoolctl import threadpool_limits
-
-    class LoopbackWorker(Worker):
-        """Every worker serves HTTP. Naming its address through LocalCluster would also load Bokeh, which is slow."""
-
-        def __init__(self, *arguments: Any, **options: Any) -> None:
-            options["dashboard_address"] = "127.0.0.1:0"
-            super().__init__(*arguments, **options)
-
-    count = workers or CPU_COUNT
     shape: dict[str, Any]
     with ExitStack() as stack:
         if threads:
-            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count, "worker_class": LoopbackWorker}
+            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count or CPU_COUNT}
+            shape["worker_class"] = _LoopbackWorker
             stack.enter_context(threadpool_limits(1))
         else:
-            shape = {"n_workers": count, "threads_per_worker": 1, "host": "127.0.0.1", "security": True}
-            stack.enter_context(_main_hidden())
-        cluster = LocalCluster(
-            **shape,
-            memory_limit=0,
-            silence_logs=logging.CRITICAL,
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-        )
-        client = stack.enter_context(Client(stack.enter_context(cluster), set_as_default=False))
+            shape = {"n_workers": count or CPU_COUNT, "threads_per_worker": 1, "env": ONE_THREAD}
+            shape |= {"host": "127.0.0.1", "security": True, "preload": ["hpcluq.cluster.uninterrupted"]}
+            stack.enter_context(_spawning())
+        cluster = stack.enter_context(_start(shape))
+        client = stack.enter_context(Client(cluster, set_as_default=False))
         client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.
-        yield client
+        if not threads:
+            stack.callback(_kill_workers, cluster)
+        address = serve_dashboard(cluster.scheduler)
+        remote = os.environ.keys() & {"SLURM_JOB_ID", "SSH_CONNECTION"}
+        yield Workers(DaskExecutor(client), address, tunnel_command(address) if remote else None)
+
+
+def _start(shape: dict[str, Any]) -> LocalCluster:
+    """Dask replaces a worker that dies, except while it starts. So that case is tried again here."""
+    quiet: dict[str, Any] = {"silence_logs": logging.CRITICAL, "memory_limit": 0, "dashboard_address": None}
+    for _ in range(3):
+        try:
+            return LocalCluster(**shape, **quiet, scheduler_kwargs=SCHEDULER_OPTIONS)
+        except RuntimeError as error:
+            cause = error.__cause__ or error
+    raise RunError(f"Local workers could not start: {cause}")
+
+
+def _kill_workers(cluster: LocalCluster) -> None:
+    """All that is finished is in the store, and a polite close would wait for a member that may take hours."""
+    for nanny in cluster.workers.values():
+        nanny.close_gracefully()  # It then starts no replacement.
+        with suppress(ProcessLookupError, TypeError):  # It may be between processes.
+            os.kill(nanny.pid, signal.SIGKILL)
 
 
 @contextmanager
-def _main_hidden() -> Iterator[None]:
-    """Keep spawned workers from running the user's script again, so that it needs no `__main__` guard."""
-    main = sys.modules["__main__"]
+def _spawning() -> Iterator[None]:
+    """Keep workers from running the user's script again, so that it needs no `__main__` guard.
+
+    Also undo the changes that Dask makes to this process's environment when it spawns them.
+    """
+    main, environment = sys.modules["__main__"], dict(os.environ)
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
         yield
     finally:
         main.__spec__ = spec
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)

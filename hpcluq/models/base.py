@@ -9,7 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
-from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import File, Section, file_digest
 
 MOST_TIMES = 10_000_000
@@ -21,6 +21,10 @@ class Batch:
 
     series: Floats  # (member, time, channel)
     failures: dict[int, str]
+
+    def take(self, rows: Ints) -> "Batch":
+        failures = {new: self.failures[old] for new, old in enumerate(rows.tolist()) if old in self.failures}
+        return Batch(self.series[rows], failures)
 
     @staticmethod
     def join(batches: Sequence["Batch"]) -> "Batch":
@@ -80,6 +84,10 @@ class Model(Section):
     @property
     def output_channels(self) -> list[str]:
         return self.channels or ["y"]
+
+    @property
+    def output_shape(self) -> tuple[int, int]:
+        return len(self.output_times), len(self.output_channels)
 
     @property
     def releases_gil(self) -> bool:

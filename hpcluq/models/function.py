@@ -25,7 +25,7 @@ class FunctionModel(Model):
 
     def runner(self, names: Sequence[str]) -> Callable[[Floats], Batch]:
         function, times = self.function.load(), self.output_times
-        shape = len(times), len(self.output_channels)
+        shape = self.output_shape
 
         def call(values: Any, members: tuple[int, ...]) -> Floats:
             output = function(times.copy(), **dict(zip(names, values, strict=True)), **self.constants)

@@ -7,6 +7,7 @@ import textwrap
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from pathlib import Path
 from types import FunctionType
@@ -19,6 +20,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from hpcluq.errors import InputError
 from hpcluq.models import systems
+from hpcluq.numerics.compiled import cache_folder, compiling_once
 from hpcluq.numerics.rk45 import LANES
 
 _POINTER = numba.types.CPointer(numba.float64)
@@ -38,6 +40,8 @@ def _compile(function: Any, states: int, arguments: int) -> Any:
     if not built_in:
         function = _returning_tuples(function.py_func if is_jitted(function) else function)
     _register(function)
+    # Numba's cache does not notice edits to a callee, so only the built-in systems use it.
+    cached = built_in and cache_folder() is not None
 
     def all_lanes(t_pointer: Any, y_pointer: Any, arguments_pointer: Any, out_pointer: Any) -> None:
         t = numba.carray(t_pointer, LANES)
@@ -54,9 +58,11 @@ def _compile(function: Any, states: int, arguments: int) -> Any:
                     out[i, lane] = math.nan
 
     try:
-        with warnings.catch_warnings(action="ignore", category=NumbaWarning):
-            # Numba's cache does not notice edits to a callee, so only the built-in systems use it.
-            return numba.cfunc(_SIGNATURE, error_model="numpy", cache=built_in)(all_lanes)
+        with (
+            warnings.catch_warnings(action="ignore", category=NumbaWarning),
+            compiling_once(function) if cached else nullcontext(),
+        ):
+            return numba.cfunc(_SIGNATURE, error_model="numpy", cache=cached)(all_lanes)
     except (NumbaError, UnsupportedBytecodeError) as error:
         raise InputError(
             f'Numba can\'t compile {function.__name__}(). Keep to numbers, math and NumPy, or set solver = "stiff" '

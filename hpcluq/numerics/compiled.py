@@ -1,9 +1,16 @@
 """What every compiled kernel shares."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+import fcntl
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numba
+from llvmlite.binding import get_host_cpu_name
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -14,7 +21,45 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "rea
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It is cached on disk, and releases the GIL."""
-    return numba.njit(cache=True, nogil=True, **OPTIONS)(function)
+    compiled = numba.njit(cache=cache_folder() is not None, nogil=True, **OPTIONS)(function)
+
+    @wraps(function)
+    def call(*arguments: Any) -> Any:
+        if not compiled.signatures:
+            with compiling_once(function):
+                compiled.compile(tuple(map(numba.typeof, arguments)))
+        return compiled(*arguments)
+
+    return cast(_Function, call)
+
+
+@cache
+def cache_folder() -> Path | None:
+    """Beside the package or, if that is read-only, in the user's cache. None if neither can be written."""
+    try:
+        return Path(numba.njit(cache=True)(part).stats.cache_path)
+    except RuntimeError:
+        return None
+
+
+@contextmanager
+def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
+    """Of many processes that start together, one compiles while the others wait. Once it has, none waits."""
+    if (folder := cache_folder()) is None:
+        yield
+        return
+    source = Path(function.__code__.co_filename).stat()
+    build = source.st_mtime_ns, sys.version, numba.__version__, get_host_cpu_name()
+    done = folder / f"{function.__name__}.{zlib.crc32(repr(build).encode())}.compiled"
+    with ExitStack() as stack:
+        if not done.exists():
+            with suppress(OSError):  # Not every file system has locks.
+                fcntl.flock(stack.enter_context((folder / "compile.lock").open("a")), fcntl.LOCK_EX)
+            if done.exists():
+                stack.close()
+        yield
+        with suppress(OSError):
+            done.touch()
 
 
 def part(function: _Function) -> _Function:

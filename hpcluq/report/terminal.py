@@ -1,18 +1,24 @@
-"""Progress bars, and the closing summary."""
+"""Progress bars, the closing summary, and estimates."""
 
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import TYPE_CHECKING
 
 from rich import box, progress
 from rich.console import Console
+from rich.filesize import decimal
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from hpcluq.report.tables import Table, headline_tables
 from hpcluq.stages.findings import all_findings
-from hpcluq.stages.job import Progress
+from hpcluq.stages.job import Observer, Progress
 from hpcluq.store.store import Store
+
+if TYPE_CHECKING:
+    from hpcluq.study.estimate import Estimate
 
 LOG_SECONDS = 30.0
 
@@ -23,11 +29,12 @@ def console(stderr: bool = False) -> Console:
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def watching() -> Iterator[Observer]:
     """A bar for each stage that has work to do. A log file gets an occasional line instead."""
     screen = console(stderr=True)
+    say = partial(screen.print, soft_wrap=True)
     if not screen.is_terminal:
-        yield _log_lines(screen)
+        yield Observer(_log_lines(screen), say)
         return
     columns = (
         progress.BarColumn(),
@@ -42,7 +49,7 @@ def progress_bars() -> Iterator[Progress]:
                 tasks[stage] = bars.add_task(stage, completed=done, total=total)
             bars.update(tasks[stage], completed=done, total=total)
 
-        yield show
+        yield Observer(show, say)
 
 
 def _log_lines(screen: Console) -> Progress:
@@ -77,3 +84,18 @@ def show_summary(store: Store) -> None:
     for finding in all_findings(store):
         screen.print(f"\nWarning: {finding}", style="yellow", soft_wrap=True)
     screen.print(f"\nStore: {store.path}", soft_wrap=True)
+
+
+def show_estimate(stages: list[str], cost: "Estimate") -> None:
+    lines = [f"The study is valid. Its stages: {', '.join(stages)}."]
+    if cost.members:
+        total = _duration(cost.members * cost.member_seconds)
+        lines += [f"Time: {_duration(cost.member_seconds)} a member; {total} of one core to simulate {cost.members:,}."]
+    lines += [f"Memory: about {decimal(cost.worker_bytes)} a worker.", f"Disk: about {decimal(cost.disk_bytes)}."]
+    console().print("\n".join(lines), soft_wrap=True)
+
+
+def _duration(seconds: float) -> str:
+    units = (86400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs")
+    size, name = next((unit for unit in units if seconds >= unit[0]), units[-1])
+    return f"{seconds / size:,.1f} {name}"

@@ -47,6 +47,12 @@ class Ensemble:
         columns = {"series": Column(shape), "parameters": Column({"parameter": len(self.names)}), "status": _STATUS}
         return Layout(variables, {}, columns, self.members, block)
 
+    def prepare(self, job: Job) -> None:
+        """Remove the stored group if it can't be kept."""
+        if self.conflict(job.store):
+            job.touch(self.name)
+            job.store[self.name].remove()
+
     def fill(self, job: Job) -> None:
         """Bring the group up to date."""
         raise NotImplementedError

@@ -3,19 +3,30 @@
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hpcluq import __version__
-from hpcluq.store.group import Arrays, DamagedError, Group, Layout
+from hpcluq.errors import RunError
+from hpcluq.store.group import Arrays, Group, Layout
 from hpcluq.store.store import Store
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # (stage, done, total)
 BLOCK_BYTES = 16 * 2**20
 IN_FLIGHT = 4096
+STOP_SECONDS = 2.0
+
+
+@dataclass(frozen=True)
+class Observer:
+    """Whom a run tells how it is going."""
+
+    progress: Progress = lambda stage, done, total: None
+    say: Callable[[str], None] = lambda message: None
 
 
 @dataclass(frozen=True)
@@ -64,42 +75,49 @@ class Job:
     progress: Progress
     retry: bool = False  # Whether to run failed members again.
     ran: set[str] = field(default_factory=set)
+    running: set[Future[Any]] = field(default_factory=set)
 
-    def submit(self, stage: str, function: Callable[..., T], *arguments: Any) -> "Future[T]":
-        return self.start_executor().submit(Task(stage, function), *arguments)
+    def submit(self, stage: str, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        future = self.start_executor().submit(Task(stage, function), *arguments)
+        self.running.add(future)
+        future.add_done_callback(self.running.discard)
+        return future
 
     def as_completed(
-        self, stage: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]], also: "Future[T] | None" = None
-    ) -> Iterator[tuple[int, T]]:
-        """Each task's index and result, as it ends. `also` is one that has started already; its index is -1."""
-        waiting = enumerate(tasks)
-        running: dict[Future[T], int] = {}
-        ended: SimpleQueue[Future[T]] = SimpleQueue()
-
-        def watch(index: int, future: "Future[T]") -> None:
-            running[future] = index
-            future.add_done_callback(ended.put)
-
-        try:
-            if also:
-                watch(-1, also)
-            while True:
-                for index, arguments in islice(waiting, IN_FLIGHT - len(running)):
-                    watch(index, self.submit(stage, function, *arguments))
-                if not running:
-                    return
-                future = ended.get()
-                yield running.pop(future), future.result()
-        except DamagedError:
-            wait(running)  # The run goes on after a repair, and must not meet tasks from before it.
-            raise
-        finally:
-            for future in running:
-                future.cancel()
+        self,
+        stage: str,
+        function: Callable[..., Any],
+        tasks: Mapping[int, tuple[Any, ...]],
+        started: Mapping[int, Future[Any]] | None = None,
+    ) -> Iterator[tuple[int, Future[Any]]]:
+        """Each task's key and future, as it ends. Those in `started` have been submitted already."""
+        waiting, in_flight = iter(tasks.items()), 0
+        ended: SimpleQueue[tuple[int, Future[Any]]] = SimpleQueue()
+        while True:
+            for key, arguments in islice(waiting, IN_FLIGHT - in_flight):
+                future = (started or {}).get(key) or self.submit(stage, function, *arguments)
+                future.add_done_callback(lambda done, key=key: ended.put((key, done)))  # type: ignore[misc]
+                in_flight += 1
+            if not in_flight:
+                return
+            yield ended.get()
+            in_flight -= 1
 
     def map(self, stage: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
-        results = dict(self.as_completed(stage, function, tasks))
+        results = {key: future.result() for key, future in self.as_completed(stage, function, dict(enumerate(tasks)))}
         return [results[index] for index in range(len(tasks))]
+
+    def drain(self, seconds: float | None = None) -> None:
+        wait(self.running.copy(), seconds)
+
+    def stop(self) -> None:
+        """Give running tasks a moment to save what they have, and cancel the rest."""
+        with suppress(OSError, RunError):
+            if self.store.lease:
+                self.store.lease.note(state="stopping")
+        self.drain(STOP_SECONDS)
+        for future in self.running.copy():
+            future.cancel()
 
     def touch(self, name: str) -> None:
         """Call before a stage's content changes."""
@@ -128,21 +146,26 @@ class Job:
         """
         if not self._is_created(stage):
             self.create(stage, layout)
-        group = self.store[stage.name].pinned()
+        group = self.store[stage.name]
         blocks, partials = group.blocks, group.partials()
-        if missing := [index for index in range(len(blocks)) if index not in partials]:
+        if tasks := {
+            index: (group, index, rows, function) for index, rows in enumerate(blocks) if index not in partials
+        }:
             self.touch(stage.name)
             done = sum(blocks[index].stop - blocks[index].start for index in partials)
             self.progress(stage.name, done, layout.members)
-            tasks = [(group, index, blocks[index], function) for index in missing]
-            for task, partial in self.as_completed(stage.name, _fill_block, tasks):
-                partials[index := missing[task]] = partial
+            for index, future in self.as_completed(stage.name, _fill_block, tasks):
+                partials[index] = future.result()
                 done += blocks[index].stop - blocks[index].start
                 self.progress(stage.name, done, layout.members)
         return [partials[index] for index in range(len(blocks))]
 
 
 def _fill_block(group: Group, index: int, rows: slice, function: Callable[[slice], tuple[Arrays, Any]]) -> Any:
+    if record := group.completed(index, rows):  # Its worker died before it could report.
+        return record["partial"]
+    if group.stopping():
+        return None
     arrays, partial = function(rows)
     group.write_block(index, arrays, partial)
     return partial

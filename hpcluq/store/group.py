@@ -2,10 +2,9 @@
 
 import json
 import shutil
-import uuid
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,8 @@ from zarr.codecs import Crc32cCodec
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Ints, blocks
 from hpcluq.store.files import flush, read_json, write_json
-from hpcluq.store.records import Records
+from hpcluq.store.lock import Lease
+from hpcluq.store.records import Record, Records
 
 RECORDS = "records"
 _VARIABLES = "variables"  # The record of the arrays that are not cut into blocks.
@@ -59,7 +59,7 @@ class Group:
 
     store: Path
     name: str
-    edition: str | None = None
+    lease: Lease | None = None
 
     @property
     def path(self) -> Path:
@@ -83,11 +83,16 @@ class Group:
     def __contains__(self, name: str) -> bool:
         return (self.path / name / "zarr.json").exists()
 
-    def pinned(self) -> "Group":
-        """A handle for tasks, so that one left over from an interrupted run can't write into a replacement group."""
-        return replace(self, edition=self.attributes["edition"])
+    def stopping(self) -> bool:
+        """Whether the run has asked its tasks to save what they have, and return."""
+        return bool(self.lease and self.lease.stopping())
+
+    def _check_lease(self) -> None:
+        if self.lease:
+            self.lease.check()
 
     def remove(self) -> None:
+        self._check_lease()
         (self.path / "zarr.json").unlink(missing_ok=True)  # From here on, it counts as absent.
         for folder in (self.records.folder, self.path):
             if folder.exists():
@@ -102,7 +107,7 @@ class Group:
             self._create(name, ("member", *column.shape), (layout.members, *rest), (layout.block, *rest), column)
         self.write_variables(layout.variables)
         sizes = {"members": layout.members, "block": layout.block} if layout.columns else {}
-        self.update({**layout.attributes, **sizes, **fingerprint, "edition": uuid.uuid4().hex})
+        self.update({**layout.attributes, **sizes, **fingerprint})
 
     def write_variables(self, variables: Variables) -> None:
         for name, (dimensions, values) in variables.items():
@@ -160,8 +165,7 @@ class Group:
 
     def write_block(self, index: int, arrays: Arrays, partial: Any = None, complete: bool = True) -> None:
         """Write one block's chunks in the order given, and then its record, which keeps the task's `partial`."""
-        if self.edition and self.attributes.get("edition") != self.edition:
-            raise RunError(f"{self.path} was replaced while a task was computing for it.")
+        self._check_lease()
         chunks = []
         for name, values in arrays.items():
             array = self._open(name, "r+")
@@ -170,14 +174,15 @@ class Group:
             chunks.append(self._chunk(name, array, index))
         self.records.write(index, chunks, {"rows": len(values), "complete": complete, "partial": partial})
 
+    def completed(self, index: int, rows: slice) -> Record | None:
+        """A block's record, if the block is complete."""
+        record = self.records.read(index)
+        return record if record and record["complete"] and record["rows"] == rows.stop - rows.start else None
+
     def partials(self, complete: bool = True) -> dict[int, Any]:
         """The partial result of each complete block, or of each block that has any, by the block's index."""
-        found = {}
-        for index, rows in enumerate(self.blocks):
-            record = self.records.read(index)
-            if record and (not complete or (record["complete"] and record["rows"] == rows.stop - rows.start)):
-                found[index] = record["partial"]
-        return found
+        records = (self.completed(i, rows) if complete else self.records.read(i) for i, rows in enumerate(self.blocks))
+        return {index: record["partial"] for index, record in enumerate(records) if record}
 
     def is_complete(self) -> bool:
         return bool(self.attributes) and self.variables_intact() and len(self.partials()) == len(self.blocks)

@@ -1,5 +1,6 @@
 """Completion records: small JSON files, each written after the chunks that it vouches for are on the disk."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ class Records:
 
     def write(self, key: int | str, chunks: list[Path], content: Record) -> None:
         flush(*chunks, *{chunk.parent for chunk in chunks})
-        stamps = {str(chunk.relative_to(self.group)): _stamp(chunk) for chunk in chunks}
+        stamps = {str(chunk.relative_to(self.group)): [*_stamp(chunk), _checksum(chunk)] for chunk in chunks}
         self.folder.mkdir(parents=True, exist_ok=True)
         write_json(self.folder / f"{key}.json", {**content, "chunks": stamps})
 
@@ -27,8 +28,8 @@ class Records:
         record = read_json(self.folder / f"{key}.json")
         try:
             intact = record is not None and all(
-                (not thorough and _stamp(self.group / chunk) == stamp) or _checksum_holds(self.group / chunk)
-                for chunk, stamp in record["chunks"].items()
+                (not thorough and _stamp(self.group / chunk) == stamp) or _holds(self.group / chunk, checksum)
+                for chunk, (*stamp, checksum) in record["chunks"].items()
             )
         except FileNotFoundError:
             return None
@@ -46,7 +47,13 @@ def _stamp(path: Path) -> list[int]:
     return [status.st_size, status.st_mtime_ns]
 
 
-def _checksum_holds(path: Path) -> bool:
-    """Zarr's crc32c codec appends the checksum as four little-endian bytes."""
+def _checksum(path: Path) -> int:
+    """Zarr's crc32c codec appends it as four little-endian bytes."""
+    with path.open("rb") as chunk:
+        chunk.seek(-4, os.SEEK_END)
+        return int.from_bytes(chunk.read(), "little")
+
+
+def _holds(path: Path, checksum: int) -> bool:
     content = path.read_bytes()
-    return len(content) > 4 and google_crc32c.value(content[:-4]) == int.from_bytes(content[-4:], "little")
+    return google_crc32c.value(content[:-4]) == checksum == int.from_bytes(content[-4:], "little")

@@ -10,6 +10,7 @@ import zarr
 from hpcluq.errors import InputError
 from hpcluq.store.files import read_json
 from hpcluq.store.group import RECORDS, Group
+from hpcluq.store.lock import Lease
 
 if TYPE_CHECKING:
     import xarray
@@ -20,6 +21,7 @@ FORMAT = 1
 @dataclass(frozen=True)
 class Store:
     folder: Path  # the study's output folder
+    lease: Lease | None = None  # A run's; readers have none.
 
     @property
     def path(self) -> Path:
@@ -30,7 +32,7 @@ class Store:
         return self[""].attributes
 
     def __getitem__(self, name: str) -> Group:
-        return Group(self.path, name)
+        return Group(self.path, name, self.lease)
 
     @classmethod
     def open(cls, folder: Path) -> "Store":
@@ -42,8 +44,8 @@ class Store:
         return store
 
     @classmethod
-    def open_or_create(cls, folder: Path) -> "Store":
-        store = cls(folder.absolute())
+    def open_or_create(cls, folder: Path, lease: Lease) -> "Store":
+        store = cls(folder.absolute(), lease)
         if not any(path.suffix != ".partial" for path in store.path.glob("*")):
             zarr.create_group(store.path, zarr_format=3, attributes={"hpcluq_format": FORMAT}, overwrite=True)
         store._check_format()
@@ -72,7 +74,7 @@ class Store:
                 metadata = read_json(path) or {}
                 if metadata.get("node_type") == "group":
                     waiting.append(path.parent)
-                    if "edition" in metadata["attributes"]:
+                    if "inputs" in metadata["attributes"]:
                         name = path.parent.relative_to(self.path).as_posix()
                         found[name] = self[name].attributes
         return found

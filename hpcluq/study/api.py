@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcluq.stages.findings import all_findings
+from hpcluq.stages.job import Observer
 from hpcluq.study.driver import Options, default_out, execute
-from hpcluq.study.load import load_study
+from hpcluq.study.load import load_profile, load_study
 from hpcluq.study.plan import plan_study
 
 if TYPE_CHECKING:
@@ -30,8 +31,8 @@ def run(
     is given, else on `workers` local cores. `discard` lets a changed study replace finished members, and `retry` runs
     failed members again. Whatever the command would print as a warning is issued as one.
     """
-    options = Options(Path(out or default_out(study)), workers, client, discard, retry)
-    store = execute(plan_study(load_study(study)), options, lambda stage, done, total: None)
+    options = Options(Path(out or default_out(study)), client or "local", workers, load_profile(), discard, retry)
+    store = execute(plan_study(load_study(study)), options, Observer())
     for finding in all_findings(store):
         warnings.warn(finding, stacklevel=2)
     return store.tree()

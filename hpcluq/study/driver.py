@@ -1,18 +1,21 @@
-"""Carry out a plan: open the store, start workers when there is work, and run the stages in order."""
+"""Carry out a plan: own the store, start workers when there is work, and run the stages in order."""
 
+import shutil
 from concurrent.futures import Executor
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from hpcluq import __version__
-from hpcluq.cluster.local import local_client
-from hpcluq.errors import RunError
-from hpcluq.stages.job import Job, Progress
+from hpcluq.cluster.profile import Profile
+from hpcluq.cluster.workers import Workers
+from hpcluq.errors import InputError, RunError
+from hpcluq.stages.job import Job, Observer
 from hpcluq.store.group import DamagedError
+from hpcluq.store.lock import own
 from hpcluq.store.store import Store
 from hpcluq.study.plan import Plan
 
@@ -24,8 +27,9 @@ class Options:
     """How to run a study. None of these changes its results."""
 
     out: Path
+    cluster: Any = "local"  # or "slurm", a scheduler's address, a Dask client, or an executor
     workers: int | None = None
-    client: Any = None
+    profile: Profile = field(default_factory=Profile)
     discard: bool = False
     retry: bool = False
 
@@ -34,28 +38,72 @@ def default_out(study: Any) -> Path:
     return Path("results") / (Path(study).stem if isinstance(study, str | Path) else "study")
 
 
-def execute(plan: Plan, options: Options, progress: Progress) -> Store:
+def execute(plan: Plan, options: Options, observer: Observer) -> Store:
+    check_output(plan, options)
     try:
         with ExitStack() as stack:
-            store = Store.open_or_create(options.out)
-            if not options.discard:
-                for ensemble in plan.ensembles:
-                    ensemble.guard(store)
-            _describe(store, plan)
+            lease = stack.enter_context(own(options.out))
+            store = Store.open_or_create(options.out, lease)
 
             @cache
             def start_executor() -> Executor:
-                client = options.client or stack.enter_context(local_client(options.workers, plan.threads))
-                return client.get_executor(pure=False)
+                workers = stack.enter_context(_workers(plan, options, observer))
+                lease.note(dashboard=workers.dashboard, tunnel=workers.tunnel)
+                if workers.dashboard:
+                    observer.say(f"Dashboard: {workers.dashboard}")
+                if workers.tunnel:
+                    observer.say(f"To reach it from your own machine: {workers.tunnel}")
+                return workers.executor
 
-            _run_stages(plan, Job(store, start_executor, plan.study.seed, progress, options.retry))
+            job = Job(store, start_executor, plan.study.seed, observer.progress, options.retry)
+            _prepare(plan, job, options.discard)
+            try:
+                _run_stages(plan, job)
+            except BaseException:
+                job.stop()
+                raise
             return store
     except OSError as error:
         raise RunError(f"Can't write to {options.out}: {error}. Finished work is kept; run again to resume.") from error
 
 
-def _describe(store: Store, plan: Plan) -> None:
-    """Record the study, and remove analysis that it no longer asks for."""
+def check_output(plan: Plan, options: Options) -> None:
+    """Refuse a study that would not fit on the disk."""
+    store = Store(options.out.absolute())
+    needed = sum(
+        one.row_bytes * (one.members - (store[one.name].attributes.get("members", 0) if one.stage.is_in(store) else 0))
+        for one in plan.ensembles
+    )
+    free = shutil.disk_usage(next(path for path in store.path.parents if path.exists())).free
+    if needed > free:
+        raise InputError(f"The series need {needed / 2**20:,.0f} MiB, but {options.out} has {free / 2**20:,.0f} free.")
+
+
+def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContextManager[Workers]:
+    folder, wait = options.out.absolute(), options.profile.queue_wait
+    match options.cluster:
+        case Executor():
+            return nullcontext(Workers(options.cluster))
+        case "local":
+            from hpcluq.cluster.local import local_workers
+
+            return local_workers(options.workers, plan.threads)
+        case "slurm":
+            from hpcluq.cluster.slurm import slurm_workers
+
+            return slurm_workers(options.workers, options.profile, folder, observer.say)
+    from hpcluq.cluster.remote import workers_at, workers_of
+
+    return (workers_at if isinstance(options.cluster, str) else workers_of)(options.cluster, folder, wait, observer.say)
+
+
+def _prepare(plan: Plan, job: Job, discard: bool) -> None:
+    """Remove what the study no longer asks for, and record the study."""
+    store = job.store
+    for ensemble in () if discard else plan.ensembles:
+        ensemble.guard(store)
+    for ensemble in plan.ensembles:
+        ensemble.prepare(job)
     for name, attributes in store.stages().items():
         if name not in plan.steps:
             store.remove_derived(name)
@@ -77,4 +125,7 @@ def _run_stages(plan: Plan, job: Job) -> None:
             if (name := error.args[0]) in audited:
                 raise
             audited.add(name)
+            job.drain()
             job.store[name].records.audit()
+            for ensemble in plan.ensembles:
+                ensemble.prepare(job)

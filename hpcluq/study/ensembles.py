@@ -10,9 +10,10 @@ from hpcluq.numerics.designs import unit_design
 from hpcluq.readers.parameters import read_parameters
 from hpcluq.readers.series import read_series
 from hpcluq.section import file_digest
+from hpcluq.stages.block import Recipe
 from hpcluq.stages.ensemble import Ensemble
 from hpcluq.stages.ingest import Recorded
-from hpcluq.stages.simulate import Recipe, Simulated
+from hpcluq.stages.simulate import Simulated
 from hpcluq.study.schema import EnsembleSection, ObservedSection, Study
 
 MOST_PARAMETER_VALUES = 200_000_000

@@ -1,17 +1,20 @@
-"""From a TOML file or a dict, with overrides, to a checked study."""
+"""From a TOML file or a dict, with overrides, to a checked study or profile."""
 
 import copy
 import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
+from hpcluq.cluster.profile import Profile, default_profile
 from hpcluq.errors import InputError, suggest
+from hpcluq.section import Section
 from hpcluq.study.schema import Study
 
 MOST_BYTES = 16 * 2**20
+S = TypeVar("S", bound=Section)
 
 
 def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Study:
@@ -22,8 +25,17 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
         table, folder, name = _read(Path(source)), Path(source).parent, str(source)
     for override in overrides:
         _apply(table, override)
+    return _validate(Study, table, folder, name)
+
+
+def load_profile(path: Path | None = None) -> Profile:
+    path = path or default_profile()
+    return _validate(Profile, _read(path), path.parent, str(path)) if path else Profile()
+
+
+def _validate(kind: type[S], table: dict[str, Any], folder: Path, name: str) -> S:
     try:
-        return Study.model_validate(table, context=folder)
+        return kind.model_validate(table, context=folder)
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem, table) for problem in error.errors())
         raise InputError("\n  ".join([f"{name} is not valid.", *problems])) from None
@@ -32,10 +44,10 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
 def _read(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is over the {MOST_BYTES >> 20} MiB limit for a study file.")
+            raise InputError(f"{path} is over the {MOST_BYTES >> 20} MiB limit for TOML files.")
         return tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:
-        raise InputError(f"Can't read the study {path}: {error.strerror}.") from None
+        raise InputError(f"Can't read {path}: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path} is not valid TOML: {error}") from None
 

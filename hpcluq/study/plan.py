@@ -25,6 +25,7 @@ class Plan:
     study: Study
     ensembles: list[Ensemble]
     steps: dict[str, Callable[[Job], None]]  # by the name of the group that each writes
+    filter: FilterSection | None
 
     @property
     def threads(self) -> bool:
@@ -39,6 +40,7 @@ def plan_study(study: Study) -> Plan:
         ensembles.append(build_ensemble(study, "observed", study.observed, ensembles[0].names))
     steps: dict[str, Callable[[Job], None]] = {ensemble.name: ensemble.fill for ensemble in ensembles}
 
+    section = None
     if study.filter or study.dynamics or study.qoi or study.inversion:
         section = study.filter or FilterSection()
         for ensemble, selection in zip(ensembles, _select(section, ensembles), strict=True):
@@ -58,7 +60,7 @@ def plan_study(study: Study) -> Plan:
         steps["ratio"] = partial(compute_ratio, section=inversion)
         steps["inversion"] = partial(invert, section=inversion)
         steps["summary"] = partial(summarise, initial=study.parameters, events=inversion.events)
-    return Plan(study, ensembles, steps)
+    return Plan(study, ensembles, steps, section)
 
 
 def _select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]:

@@ -1,0 +1,86 @@
+"""Dask behind a concurrent.futures executor whose futures always end, with an error that a user can read."""
+
+import asyncio
+import os
+import time
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, InvalidStateError
+from contextlib import suppress
+from typing import Any
+
+from distributed import Client, KilledWorker, Reschedule, Status, Worker, get_worker
+
+from hpcluq.errors import RunError, WorkerLostError
+
+_longest: dict[str, float] = {}  # On a worker: the most seconds that a task of each name has taken.
+
+
+class DaskExecutor(Executor):
+    def __init__(self, client: Client) -> None:
+        self.client, self.finished = client, 0
+        self._inner = client.get_executor(pure=False)
+        self._pending: set[Future[Any]] = set()
+        self._failure: Exception | None = None
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any) -> Future[Any]:  # type: ignore[override]
+        if self.client.status != "running":
+            self.fail(_disconnected())
+        outer: Future[Any] = Future()
+        self._pending.add(outer)
+        if self._failure:
+            raise self._failure
+        inner = self._inner.submit(_WithinWalltime(function), *arguments)
+        inner.add_done_callback(lambda _: self._relay(inner, outer))
+        outer.add_done_callback(lambda _: inner.cancel())
+        return outer
+
+    def _relay(self, inner: Future[Any], outer: Future[Any]) -> None:
+        self._pending.discard(outer)
+        error = _disconnected() if inner.cancelled() else inner.exception()
+        if isinstance(error, KilledWorker):
+            error = WorkerLostError(
+                f"The task {str(error.task).rpartition('-')[0]} was on {error.allowed_failures + 1} workers in turn, "
+                "and each died. It may need more memory than a worker has."
+            )
+        with suppress(InvalidStateError):  # It was cancelled, or has failed already.
+            if error:
+                outer.set_exception(error)
+            else:
+                self.finished += 1
+                outer.set_result(inner.result())
+
+    def fail(self, error: Exception) -> None:
+        """End every future, now and from now on, with this error."""
+        self._failure = self._failure or error
+        for future in self._pending.copy():
+            with suppress(InvalidStateError):
+                future.set_exception(self._failure)
+
+
+def _disconnected() -> RunError:
+    return RunError("The Dask scheduler went away, or cancelled the work. Run again to resume.")
+
+
+class _WithinWalltime:
+    """A worker whose job ends at HPCLUQ_DEADLINE retires, rather than start a task that it may not finish."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function, self.__name__ = function, function.__name__
+
+    def __call__(self, *arguments: Any) -> Any:
+        began, deadline = time.time(), float(os.environ.get("HPCLUQ_DEADLINE", "inf"))
+        if _longest and began + 1.2 * _longest.get(self.__name__, 0.0) + 5.0 > deadline:
+            worker = get_worker()
+            worker.loop.add_callback(_retire, worker)
+            while worker.status == Status.running:
+                time.sleep(0.05)
+            raise Reschedule
+        result = self.function(*arguments)
+        _longest[self.__name__] = max(_longest.get(self.__name__, 0.0), time.time() - began)
+        return result
+
+
+async def _retire(worker: Worker) -> None:
+    worker.status = Status.paused
+    await asyncio.sleep(1.0)  # For its last results to be fetched.
+    await worker.close(reason="its job's time limit is near")

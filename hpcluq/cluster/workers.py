@@ -1,0 +1,11 @@
+"""What every back end provides."""
+
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    dashboard: str | None = None
+    tunnel: str | None = None

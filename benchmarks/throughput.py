@@ -8,8 +8,11 @@ from pathlib import Path
 
 import common  # isort: skip
 import numpy as np
+import xarray  # noqa: F401
 
 import hpcluq
+import hpcluq.cluster.local
+import hpcluq.study.api
 
 MEMBERS = 10_000
 MODELS = """
@@ -72,8 +75,11 @@ def main():
     rates = {"A bare process pool, storing nothing": common.best_time(process_pool, 3)[0]}
     if common.installed("libensemble"):
         rates["libEnsemble"] = common.best_time(lambda: libensemble(trivial, MEMBERS), 3)[0]
+    rates["hpcluq.run, the first call: its workers import"] = ours(study("trivial", MEMBERS), workers=2)[0]
     rates["hpcluq.run"] = min(ours(study("trivial", MEMBERS), workers=2)[0] for _ in range(4))
-    rows = [[name, f"{MEMBERS / seconds:,.0f}", f"{seconds / rates['hpcluq.run']:.1f}"] for name, seconds in rates.items()]
+    rows = [
+        [name, f"{MEMBERS / seconds:,.0f}", f"{seconds / rates['hpcluq.run']:.1f}"] for name, seconds in rates.items()
+    ]
     common.show(["10,000 trivial members, two workers", "Members a second", "Time, over hpcluq's"], rows)
 
     one, two = (ours(study("busy", 600), workers=count)[0] for count in (1, 2))

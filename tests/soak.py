@@ -50,7 +50,7 @@ def start(folder):
 
 
 def workers_of(driver):
-    return [child for child in driver.children(recursive=True) if "spawn_main" in " ".join(child.cmdline())]
+    return [worker for server in driver.children() for worker in server.children()]
 
 
 def completed(store):
@@ -79,7 +79,7 @@ def kill_during(driver, store, stages, stage, rng):
             time.sleep(0.002)
         time.sleep(rng.uniform(0, 1.5) if stage == "predicted" else rng.choice([0.02, 0.3]) * rng.random())
         family, (victim, process) = (
-            driver.children(),
+            driver.children(recursive=True),
             rng.choice([("driver", driver), ("worker", rng.choice(workers_of(driver)))]),
         )
         process.kill()

@@ -3,18 +3,18 @@
 import logging
 import os
 import signal
-import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from importlib.machinery import ModuleSpec
 from typing import Any
 
+import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Worker
 from threadpoolctl import threadpool_limits
 
 from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_command
 from hpcluq.cluster.executor import DaskExecutor
+from hpcluq.cluster.forking import forking
 from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import RunError
@@ -38,14 +38,16 @@ def local_workers(count: int | None, threads: bool) -> Iterator[Workers]:
             shape["worker_class"] = _LoopbackWorker
             stack.enter_context(threadpool_limits(1))
         else:
-            shape = {"n_workers": count or CPU_COUNT, "threads_per_worker": 1, "env": ONE_THREAD}
+            shape = {"n_workers": count or CPU_COUNT, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
             shape |= {"host": "127.0.0.1", "security": True, "preload": ["hpcluq.cluster.uninterrupted"]}
-            stack.enter_context(_spawning())
+            stack.enter_context(forking())
+            stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}))
         cluster = stack.enter_context(_start(shape))
         client = stack.enter_context(Client(cluster, set_as_default=False))
         client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.
         if not threads:
             stack.callback(_kill_workers, cluster)
+            logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # It reports each killed worker late.
         address = serve_dashboard(cluster.scheduler)
         remote = os.environ.keys() & {"SLURM_JOB_ID", "SSH_CONNECTION"}
         yield Workers(DaskExecutor(client), address, tunnel_command(address) if remote else None)
@@ -68,20 +70,3 @@ def _kill_workers(cluster: LocalCluster) -> None:
         nanny.close_gracefully()  # It then starts no replacement.
         with suppress(ProcessLookupError, TypeError):  # It may be between processes.
             os.kill(nanny.pid, signal.SIGKILL)
-
-
-@contextmanager
-def _spawning() -> Iterator[None]:
-    """Keep workers from running the user's script again, so that it needs no `__main__` guard.
-
-    Also undo the changes that Dask makes to this process's environment when it spawns them.
-    """
-    main, environment = sys.modules["__main__"], dict(os.environ)
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
-    try:
-        yield
-    finally:
-        main.__spec__ = spec
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)

@@ -1,0 +1,32 @@
+"""Local worker processes are forked from a server that has done their imports once."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.machinery import ModuleSpec
+from multiprocessing import forkserver
+
+from hpcluq.cluster.threads import ONE_THREAD
+
+PRELOAD = ["distributed", "distributed.http.worker.prometheus", "hpcluq.stages.block", "hpcluq.models.function"]
+
+
+@contextmanager
+def forking() -> Iterator[None]:
+    """Start the server if need be. Inside, children don't run the user's script again, so it needs no main guard.
+
+    Afterwards, this process's environment is as it was, though Dask changes it to start workers.
+    """
+    main, environment = sys.modules["__main__"], dict(os.environ)
+    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    try:
+        os.environ.update(ONE_THREAD)
+        forkserver.set_forkserver_preload(PRELOAD)
+        forkserver.ensure_running()
+        yield
+    finally:
+        main.__spec__ = spec
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)

@@ -14,7 +14,7 @@ import typer
 
 from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.uninterrupted import STOP_SIGNALS
-from hpcluq.errors import InputError, RunError
+from hpcluq.errors import InputError, OutOfTime, RunError
 
 app = typer.Typer(
     help="Run ensembles, and find the parameter distribution that explains noisy time series.",
@@ -49,10 +49,10 @@ def _set_up() -> None:
     collect_later.start()
 
 
-def _stop(*_: Any) -> None:
+def _stop(received: int, _: Any) -> None:
     for number in STOP_SIGNALS:  # Launchers deliver a signal more than once, and the clean-up must not be cut short.
         signal.signal(number, lambda *_: None)
-    raise KeyboardInterrupt
+    raise OutOfTime if received == signal.SIGUSR1 else KeyboardInterrupt
 
 
 @contextmanager

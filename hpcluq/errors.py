@@ -16,6 +16,10 @@ class WorkerLostError(RunError):
     """Each worker that was given a task died."""
 
 
+class OutOfTime(KeyboardInterrupt):
+    """The driver's own job is near its time limit, and will be started again."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest right one, or lists them all."""
     names = {choice.lower(): choice for choice in choices}

@@ -4,7 +4,7 @@ import asyncio
 import os
 import time
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, InvalidStateError
+from concurrent.futures import CancelledError, Executor, Future, InvalidStateError
 from contextlib import suppress
 from typing import Any
 
@@ -18,7 +18,6 @@ _longest: dict[str, float] = {}  # On a worker: the most seconds that a task of 
 class DaskExecutor(Executor):
     def __init__(self, client: Client) -> None:
         self.client, self.finished = client, 0
-        self._inner = client.get_executor(pure=False)
         self._pending: set[Future[Any]] = set()
         self._failure: Exception | None = None
 
@@ -27,27 +26,34 @@ class DaskExecutor(Executor):
             self.fail(_disconnected())
         outer: Future[Any] = Future()
         self._pending.add(outer)
+        outer.add_done_callback(self._pending.discard)
         if self._failure:
             raise self._failure
-        inner = self._inner.submit(_WithinWalltime(function), *arguments)
-        inner.add_done_callback(lambda _: self._relay(inner, outer))
-        outer.add_done_callback(lambda _: inner.cancel())
+        task = self.client.submit(_WithinWalltime(function), *arguments, pure=False)
+        # Dask would compute a result again if its worker died while anyone still held it.
+        outer.add_done_callback(lambda _: task.release())
+        assert self.client.loop
+        self.client.loop.add_callback(self._relay, task, outer)
         return outer
 
-    def _relay(self, inner: Future[Any], outer: Future[Any]) -> None:
-        self._pending.discard(outer)
-        error = _disconnected() if inner.cancelled() else inner.exception()
-        if isinstance(error, KilledWorker):
-            error = WorkerLostError(
-                f"The task {str(error.task).rpartition('-')[0]} was on {error.allowed_failures + 1} workers in turn, "
-                "and each died. It may need more memory than a worker has."
-            )
+    async def _relay(self, task: Any, outer: Future[Any]) -> None:
         with suppress(InvalidStateError):  # It was cancelled, or has failed already.
-            if error:
+            try:
+                result = await task
+            except CancelledError:
+                outer.set_exception(_disconnected())
+            except KilledWorker as error:
+                outer.set_exception(
+                    WorkerLostError(
+                        f"The task {task.key.partition('-')[0]} was on {error.allowed_failures + 1} workers in turn, "
+                        "and each died. It may need more memory than a worker has."
+                    )
+                )
+            except Exception as error:
                 outer.set_exception(error)
             else:
                 self.finished += 1
-                outer.set_result(inner.result())
+                outer.set_result(result)
 
     def fail(self, error: Exception) -> None:
         """End every future, now and from now on, with this error."""

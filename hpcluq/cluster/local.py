@@ -29,16 +29,20 @@ class _LoopbackWorker(Worker):
 
 
 @contextmanager
-def local_workers(count: int | None, threads: bool) -> Iterator[Workers]:
-    """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes."""
+def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> Iterator[Workers]:
+    """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes.
+
+    By default there are enough to fill this machine or, if members run as srun `steps`, the whole allocation.
+    """
+    count = count or max(1, (int(os.environ.get("SLURM_NTASKS", CPU_COUNT)) if steps else CPU_COUNT) // ranks)
     shape: dict[str, Any]
     with ExitStack() as stack:
         if threads:
-            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count or CPU_COUNT}
+            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count}
             shape["worker_class"] = _LoopbackWorker
             stack.enter_context(threadpool_limits(1))
         else:
-            shape = {"n_workers": count or CPU_COUNT, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
+            shape = {"n_workers": count, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
             shape |= {"host": "127.0.0.1", "security": True, "preload": ["hpcluq.cluster.uninterrupted"]}
             stack.enter_context(forking())
             stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}))

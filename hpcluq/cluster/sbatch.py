@@ -3,7 +3,9 @@
 import hashlib
 import shlex
 import subprocess
+import threading
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,7 @@ from hpcluq.cluster.profile import Profile
 from hpcluq.errors import InputError, RunError
 
 JOBSCRIPTS = Path(__file__).parents[1] / "jobscripts"
+SILENT_SECONDS = 600  # How long SLURM's controller may fail to answer.
 # Why a job may be pending, where waiting will not help.
 HOPELESS = "PartitionTimeLimit", "PartitionNodeLimit", "PartitionConfig", "BadConstraints", "Invalid", "PerJob"
 
@@ -73,6 +76,21 @@ def queue(name: str) -> dict[str, Queued]:
     """This user's jobs of that name that have not ended, by id. It needs no accounting database."""
     lines = slurm("squeue", "--me", "--noheader", "--array", f"--name={name}", "--format=%i|%T|%r|%k").splitlines()
     return {job: Queued(*rest) for job, *rest in (line.split("|", 3) for line in lines)}
+
+
+def watch(name: str, closing: threading.Event | None = None) -> Iterator[dict[str, Queued]]:
+    """The queue, again and again until `closing` is set: each second at first, and later three times a minute."""
+    began = answered = time.monotonic()
+    while True:
+        try:
+            jobs, answered = queue(name), time.monotonic()
+        except RunError:
+            if time.monotonic() - answered > SILENT_SECONDS:
+                raise
+        else:
+            yield jobs
+        if (closing or threading.Event()).wait(min(1 + (time.monotonic() - began) / 30, 20)):
+            return
 
 
 def cancel(name: str) -> None:

@@ -26,7 +26,6 @@ from hpcluq.cluster.workers import Workers
 from hpcluq.errors import InputError, RunError
 
 FRUITLESS_ROUNDS = 3
-SILENT_SECONDS = 600  # How long SLURM's controller may fail to answer.
 
 
 class _Job(SLURMJob):
@@ -44,8 +43,10 @@ class _Job(SLURMJob):
 
 
 @contextmanager
-def slurm_workers(count: int | None, profile: Profile, folder: Path, say: Callable[[str], None]) -> Iterator[Workers]:
-    cores = min(profile.cores, count or profile.cores)
+def slurm_workers(
+    count: int | None, ranks: int, profile: Profile, folder: Path, say: Callable[[str], None]
+) -> Iterator[Workers]:
+    cores = max(1, min(profile.cores // ranks, count or profile.cores))  # Workers in a job.
     name, logs = sbatch.job_name("worker", folder), folder / "logs"
     logs.mkdir(exist_ok=True)
     sbatch.cancel(name)  # A killed run's workers have no scheduler to join.
@@ -53,7 +54,7 @@ def slurm_workers(count: int | None, profile: Profile, folder: Path, say: Callab
         stack.callback(sbatch.cancel, name)
         keys = Path(stack.enter_context(TemporaryDirectory(prefix="tls-", dir=folder / "run")))
         security, files = _security(keys)
-        values = {"cores": cores, "python": sys.executable, "one_thread": ONE_THREAD, **files}
+        values = {"cores": cores, "ranks": ranks, "python": sys.executable, "one_thread": ONE_THREAD, **files}
         script = partial(
             sbatch.render, "worker.sh.j2", profile, name, logs / "worker-%j.log", profile.walltime, **values
         )
@@ -128,18 +129,11 @@ class _Keeper(SchedulerPlugin):
         self.connected.add(str(scheduler.workers[worker].name).partition("-")[0])
 
     def keep(self) -> None:
-        began = answered = time.monotonic()
         try:
             self._scale()
-            while not self.closing.wait(min(1 + (time.monotonic() - began) / 30, 20)):
-                try:
-                    queue, answered = sbatch.queue(self.job_name), time.monotonic()
-                except RunError:
-                    if time.monotonic() - answered > SILENT_SECONDS:
-                        raise
-                else:
-                    self._check_waiting(queue)
-                    self._replace_ended(queue)
+            for queue in sbatch.watch(self.job_name, self.closing):
+                self._check_waiting(queue)
+                self._replace_ended(queue)
         except Exception as error:
             self.executor.fail(
                 error if isinstance(error, RunError) else RunError(f"Can't submit a worker job. {error}")

@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
+from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import File, Section, file_digest
 
@@ -59,10 +60,13 @@ def _range_or_list(times: Any) -> Any:
     return list(times)
 
 
+Times = Annotated[TimeRange | list[float], BeforeValidator(_range_or_list)]
+
+
 class Model(Section):
     """A `[model]` section. It is sent to the workers as it is, and runs members there."""
 
-    times: Annotated[TimeRange | list[float], BeforeValidator(_range_or_list)]
+    times: Times
     channels: list[str] | None = Field(default=None, min_length=1)
     constants: dict[str, Any] = {}
     depends: list[File] = []
@@ -125,7 +129,7 @@ class MemberError(Exception):
 
 def describe(error: BaseException) -> str:
     """An exception as a member's reason for failing, with the line that raised it."""
-    if isinstance(error, MemberError):
+    if isinstance(error, MemberError | InputError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {str(error)[:500]} ({Path(place.filename).name}, line {place.lineno})"

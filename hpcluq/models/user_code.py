@@ -115,10 +115,8 @@ def check_arguments(
     takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
     for name in given:
         if name not in arguments and name not in used_elsewhere and not takes_any:
-            raise InputError(
-                f"The study gives '{name}', but {call} has no such argument after "
-                f"{'the times' if leading == 1 else 't and y'}. {suggest(name, arguments) if arguments else ''}"
-            )
+            hint = suggest(name, arguments) if arguments else "Its parameters must follow its time arguments."
+            raise InputError(f"The study gives '{name}', but {call} has no such parameter. {hint}")
     for name, argument in arguments.items():
         named = argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
         if named and name not in given and argument.default is argument.empty:

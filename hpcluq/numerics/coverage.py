@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from hpcluq.numerics.arrays import Floats, Ints, ranks
+from hpcluq.numerics.arrays import Floats, Ints, Mask, ranks
 
 MARGIN = 3.0
 NEIGHBOURS = 4
@@ -85,9 +85,23 @@ class Ensemble:
         return bool((self.match(values, error).misfit <= 1).mean() >= MOSTLY)
 
 
-def edges(parameters: Floats, members: Ints, width: float = EDGE) -> list[tuple[int, str]]:
+def edges(parameters: Floats, members: Ints) -> list[tuple[int, str]]:
     """The ends of the parameters' ranges, as (parameter, "lower" or "upper"), at which these members pile up."""
     places = ranks(parameters)[members]
-    ends = {"lower": places < width, "upper": places > 1 - width}
+    ends = {"lower": places < EDGE, "upper": places > 1 - EDGE}
     shares = [(-hits[:, column].mean(), column, end) for end, hits in ends.items() for column in range(places.shape[1])]
-    return [(column, end) for share, column, end in sorted(shares) if -share >= width + 0.25 * (1 - width)]
+    return [(column, end) for share, column, end in sorted(shares) if -share >= MOSTLY / 2]
+
+
+def gatherings(parameters: Floats, chosen: Mask) -> dict[int, tuple[float, float]]:
+    """The parameters along which the chosen members are not spread like the rest, with the range that holds most.
+
+    A Kolmogorov-Smirnov test on each parameter decides, at a level of 1% for all together.
+    """
+    from scipy.stats import ks_2samp
+
+    if chosen.all() or not chosen.any():
+        return {}
+    odd = ks_2samp(parameters[chosen], parameters[~chosen]).pvalue < 0.01 / parameters.shape[1]
+    ranges = np.quantile(parameters[chosen], [0.02, 0.98], axis=0, method="nearest").T
+    return {int(column): tuple(ranges[column]) for column in np.flatnonzero(odd)}

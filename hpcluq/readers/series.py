@@ -14,6 +14,8 @@ from hpcluq.readers.parameters import find_names
 from hpcluq.readers.table import read_table
 from hpcluq.readers.times import is_time_name, time_column, unix_seconds
 
+NETCDF = ".nc", ".nc4", ".cdf", ".netcdf"
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -30,7 +32,7 @@ def read_series(path: Path, parameters: Sequence[str] = (), variable: str | None
         match path.suffix.lower():
             case ".npz":
                 found = _from_npz(path, parameters, variable)
-            case ".nc" | ".nc4" | ".cdf" | ".netcdf":
+            case suffix if suffix in NETCDF:
                 found = _from_netcdf(path, parameters, variable)
             case _:
                 found = _from_table(path)
@@ -70,7 +72,7 @@ def _from_npz(path: Path, parameters: Sequence[str], variable: str | None) -> Re
         keys = list(archive)
         time_key = next(filter(is_time_name, keys), "time")
         times, series = (archive[keys[i]] for i in find_names([time_key, variable or "series"], keys, str(path)))
-        times, series = _as_numbers(times.ravel()), np.atleast_2d(series)
+        times, series = as_numbers(times.ravel()), np.atleast_2d(series)
         if series.shape[1] != len(times) and series.shape[0] == len(times):
             series = series.swapaxes(0, 1)
         if series.ndim > 3 or series.shape[1] != len(times):
@@ -103,7 +105,7 @@ def _from_netcdf(path: Path, parameters: Sequence[str], variable: str | None) ->
         values = _named(path, table.to_numpy(), table.coords.get(table.dims[-1]), parameters, len(series))
     values |= {name: data[name].to_numpy() for name in parameters if name in data.variables}
     channels = _as_text(data.coords.get(channel[0])) if channel else None
-    return Recording(_as_numbers(data[time].to_numpy()), _as_series(series), channels, parameters=values)
+    return Recording(as_numbers(data[time].to_numpy()), _as_series(series), channels, parameters=values)
 
 
 def _named(path: Path, table: Any, names: Any, wanted: Sequence[str], members: int) -> dict[str, Floats]:
@@ -117,7 +119,7 @@ def _named(path: Path, table: Any, names: Any, wanted: Sequence[str], members: i
     return dict(zip(wanted or names, table.T[find_names(wanted or names, names, str(path))], strict=True))
 
 
-def _as_numbers(times: Any) -> Floats:
+def as_numbers(times: Any) -> Floats:
     return unix_seconds(times) if times.dtype.kind == "M" else times.astype(float)
 
 

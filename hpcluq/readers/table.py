@@ -16,7 +16,7 @@ from hpcluq.numerics.arrays import Floats
 MOST_BYTES = 2 * 2**30
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"])
 _NUMBER_OR_DATE = re.compile(
-    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,/:\sTZ+-]*([eE][-+]?\d+)?$|.*\d:\d\d|.*[A-Za-z]{3}\W+(\d+\W+)?\d{4}$"
+    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,/:\sTZ+-]*([eED][-+]?\d+)?$|.*\d:\d\d|.*[A-Za-z]{3}\W+(\d+\W+)?\d{4}$"
 )
 _REMARKS = re.compile(r"(remark|note|comment)s?$", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
@@ -54,8 +54,8 @@ class Table:
             raise self.error(row, column, "has a point, but the file has decimal commas. Use one decimal mark only.")
         if not self.decimal_comma and _THOUSANDS.match(cell):
             raise self.error(row, column, "may have a decimal or a thousands comma. Save it with neither.")
-        try:
-            return float(cell.replace(",", ".") if self.decimal_comma else cell)
+        try:  # Fortran writes a double's exponent with D.
+            return float((cell.replace(",", ".") if self.decimal_comma else cell).replace("D", "E"))
         except ValueError:
             raise self.error(row, column, "is not a number. Leave a missing value empty.") from None
 

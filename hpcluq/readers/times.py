@@ -29,12 +29,16 @@ def time_column(table: Table) -> tuple[Floats, list[int]]:
     names = [table.names[index].lower() for index in columns]
     if len(columns) > 1 and not (len(columns) == 2 and names[0] == "date" and ":" in table.columns[columns[1]][0]):
         raise InputError(f"{table.path} has several time columns ({', '.join(names)}). Keep one.")
+    return read_times(table, columns), columns
+
+
+def read_times(table: Table, columns: list[int]) -> Floats:
     cells = [" ".join(parts) for parts in zip(*(table.columns[index] for index in columns), strict=True)]
     dated = re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d", cells[0])
     times = _dates(cells, table, columns[0]) if dated else table.numbers(columns[0])
     if not np.isfinite(times).all():
         raise table.error(int(np.isfinite(times).argmin()), columns[0], "is not a time.")
-    return times, columns
+    return times
 
 
 def _dates(cells: list[str], table: Table, column: int) -> Floats:

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from hpcluq.numerics.arrays import Floats, Ints, at_most, within
 from hpcluq.numerics.kde import scott_factor
 from hpcluq.numerics.ratio import effective_size
-from hpcluq.stages.ensemble import DONE, read_series
+from hpcluq.stages.ensemble import DONE, FAILED, read_series
 from hpcluq.store.store import Store
 
 INITIAL, UPDATED, TRUE, OBSERVED = "#8a94a0", "#1565c0", "#2e8b57", "#d9480f"
@@ -56,6 +56,15 @@ def ensemble(store: Store) -> Figure:
     return figure
 
 
+def failed(store: Store) -> Figure:
+    group = store["predicted"]
+    status = group.peek("status")
+    some = np.union1d(*(at_most(np.flatnonzero(status == kind), 2000) for kind in (DONE, FAILED)))
+    figure, (axes,) = _panels(1, height=3.6)
+    _members(axes, group.read("parameter"), group.read("parameters", some), status[some] == FAILED, OBSERVED, 12)
+    return figure
+
+
 def splines(store: Store) -> Figure:
     name = "observed" if store["filter/observed"].attributes else "predicted"
     filtered, times = store[f"filter/{name}"], store[name].read("time")
@@ -98,15 +107,17 @@ def clusters(store: Store) -> Figure:
     return figure
 
 
-def _members(axes: Any, names: Sequence[str] | Any, parameters: Floats, own: Any) -> None:
+def _members(
+    axes: Any, names: Sequence[str] | Any, parameters: Floats, own: Any, colour: str = UPDATED, size: int = 4
+) -> None:
     if len(names) == 1:
-        axes.hist([parameters[own, 0], parameters[~own, 0]], 40, stacked=True, color=[UPDATED, "#c5cbd3"])
+        axes.hist([parameters[own, 0], parameters[~own, 0]], 40, stacked=True, color=[colour, "#c5cbd3"])
         axes.set(xlabel=names[0], ylabel="members")
         return
-    # Show the two parameters that tell this cluster from the rest best.
+    # Show the two parameters that tell these members from the rest best.
     apart = np.abs((own - own.mean()) @ parameters) / np.maximum(parameters.std(axis=0), 1e-300)
     x, y = sorted(np.argsort(-apart, kind="stable")[:2])
-    axes.scatter(parameters[:, x], parameters[:, y], 4, np.where(own, UPDATED, "#c5cbd3"), linewidths=0)
+    axes.scatter(parameters[:, x], parameters[:, y], size, np.where(own, colour, "#c5cbd3"), linewidths=0)
     axes.set(xlabel=names[x], ylabel=names[y])
 
 

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from hpcluq.errors import RunError
 from hpcluq.report import figures, tables
+from hpcluq.stages.ensemble import failures
 from hpcluq.stages.findings import all_findings
 from hpcluq.store.files import write_text
 from hpcluq.store.store import Store
@@ -41,6 +42,7 @@ class Part:
 
 
 PARTS = [
+    Part("Failed members", "predicted", figures.failed, "Failed members in red, and finished ones in grey."),
     Part("Updated densities", "summary", figures.densities, "Each parameter before and after the observations."),
     Part("Joint density", "summary", figures.joint, "The updated density of each pair; darker is likelier."),
     Part("Series", "predicted", figures.ensemble, "A sample of the members.", tables.ensembles),
@@ -81,6 +83,8 @@ def write_page(store: Store) -> Path:
 
 
 def _applies(part: Part, store: Store, planned: list[str], unfinished: list[str]) -> bool:
+    if part.draw is figures.failed:
+        return bool(failures(store["predicted"]))
     if part.draw is figures.ensemble:
         return any(partial["done"] for partial in store["predicted"].partials(complete=False).values())
     stage = part.needs.partition("/")[0]

@@ -32,20 +32,30 @@ class Recipe:
     isolated: bool = False  # Whether to run them in a process of their own.
     retry: bool = False  # Whether to run failed members again.
 
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.model.output_shape
+
     def load(self) -> Callable[[Floats, Ints], Batch]:
         """A function of some members' parameters and indices."""
-        run = partial(run_isolated, self.model, self.names) if self.isolated else self.model.runner(self.names)
-        return lambda parameters, members: self.finish(run(parameters), members)
+        model = partial(run_isolated, self.model, self.names) if self.isolated else self.model.runner(self.names)
 
-    def finish(self, batch: Batch, members: Ints) -> Batch:
-        """Fail the members whose output is not finite, and add the noise."""
-        series = batch.series
-        broken = ~np.isfinite(series).all(axis=(1, 2))
-        series[broken] = np.nan
+        def run(parameters: Floats, members: Ints) -> Batch:
+            batch = model(parameters)
+            broken = ~np.isfinite(batch.series).all(axis=(1, 2))
+            batch.series[broken] = np.nan
+            reasons = dict.fromkeys(np.flatnonzero(broken).tolist(), "its output has NaN or infinite values")
+            return self.add_noise(Batch(batch.series, reasons | batch.failures), members)
+
+        return run
+
+    def add_noise(self, batch: Batch, members: Ints) -> Batch:
         if self.noise.any():
-            series += self.noise * member_noise(members.tolist(), series.shape[1:], self.seed, self.ensemble)
-        reasons = dict.fromkeys(np.flatnonzero(broken).tolist(), "its output has NaN or infinite values")
-        return Batch(series, reasons | batch.failures)
+            batch.series[...] += self.noise * member_noise(members.tolist(), self.shape, self.seed, self.ensemble)
+        return batch
+
+    def stored(self, members: Ints) -> None:
+        """These members are done, and safe in the store."""
 
 
 class Block:
@@ -84,7 +94,7 @@ class Block:
 def run_block(group: Group, index: int, rows: slice, recipe: Recipe, parameters: Floats) -> None:
     if group.stopping() or (not recipe.retry and group.completed(index, rows)):
         return
-    block = Block(group, index, rows, parameters, recipe.model.output_shape)
+    block = Block(group, index, rows, parameters, recipe.shape)
     block.recover(recipe.retry)
     run, waiting = recipe.load(), np.flatnonzero(block.status == PENDING)
     size, saved = LARGEST_BATCH if recipe.isolated else 1, time.monotonic()
@@ -97,6 +107,7 @@ def run_block(group: Group, index: int, rows: slice, recipe: Recipe, parameters:
             block.save()
             saved = time.monotonic()
     block.save()
+    recipe.stored(rows.start + np.flatnonzero(block.status == DONE))
 
 
 def warm_up(recipe: Recipe) -> None:

@@ -19,7 +19,7 @@ _STATUS = Column(fill=np.int8(PENDING), attributes={"flag_values": [0, 1, 2], "f
 @dataclass(frozen=True)
 class Ensemble:
     name: str
-    times: Floats
+    times: Floats | None  # None until a program's output has shown them.
     channels: list[str] | None  # None where a file does not name them.
     channel_count: int
     names: list[str]
@@ -32,20 +32,25 @@ class Ensemble:
 
     @property
     def row_bytes(self) -> int:
-        return 8 * len(self.times) * self.channel_count
+        return 8 * (1 if self.times is None else len(self.times)) * self.channel_count
 
     @property
     def stage(self) -> Stage:
         return Stage(self.name, self.settings)
 
+    def resolved(self, store: Store) -> "Ensemble":
+        """With whatever only running it could show."""
+        return self
+
     def layout(self, block: int) -> Layout:
+        assert self.times is not None
         variables: dict[str, Any] = {"time": (("time",), self.times), "parameter": (("parameter",), self.names)}
         shape = {"time": len(self.times)}
         if self.channel_count > 1:
             shape["channel"] = self.channel_count
             variables["channel"] = ("channel",), self.channels or [str(i + 1) for i in range(self.channel_count)]
         columns = {"series": Column(shape), "parameters": Column({"parameter": len(self.names)}), "status": _STATUS}
-        return Layout(variables, {}, columns, self.members, block)
+        return Layout(variables, {"channels": self.channels or []}, columns, self.members, block)
 
     def prepare(self, job: Job) -> None:
         """Remove the stored group if it can't be kept."""
@@ -64,6 +69,10 @@ class Ensemble:
             return None
         return "; ".join(_differences(stored["settings"], self.stage.fingerprint["settings"]))
 
+    def at_stake(self, store: Store, members: Any) -> int:
+        """How many of these finished members would be lost with the group."""
+        return len(members)
+
     def guard(self, store: Store) -> None:
         """Refuse to go on if that would discard finished simulations."""
         group = store[self.name]
@@ -72,12 +81,18 @@ class Ensemble:
         cause = self.conflict(store)
         if not cause and self.members >= group.attributes["members"]:
             return
-        if finished := int((group.peek("status")[0 if cause else self.members :] == DONE).sum()):
+        done = np.flatnonzero(group.peek("status") == DONE)
+        if finished := self.at_stake(store, done if cause else done[done >= self.members]):
             cause = cause or f"members: {group.attributes['members']} -> {self.members}"
             raise InputError(
                 f"This run would discard {finished:,} finished {self.name} members in {store.path}, because the study "
                 f"changed ({cause}). Use another --out folder to keep them, or --discard to let them go."
             )
+
+
+def check_noise(name: str, noise: Floats, channels: list[str]) -> None:
+    if noise.ndim and len(noise) != len(channels):
+        raise InputError(f"[{name}] noise needs one value, or one for each channel: {', '.join(channels)}.")
 
 
 def block_arrays(series: Floats, parameters: Floats, status: Any) -> Arrays:

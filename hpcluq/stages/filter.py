@@ -1,31 +1,21 @@
 """Filter each series of an ensemble down to a few values on a spline."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from functools import partial
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Floats, Ints, at_most, within
-from hpcluq.section import Section
+from hpcluq.section import Section, Time
 from hpcluq.stages.ensemble import Ensemble, read_series
 from hpcluq.stages.job import Job, Stage, block_size
 from hpcluq.store.group import Arrays, Column, Group, Layout
 from hpcluq.store.store import Store
 
 LONGEST_GAP = 0.4  # A series that lacks more of the window than this, in one stretch, is not used.
-
-
-def _seconds(time: Any) -> Any:
-    if isinstance(time, datetime):
-        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
-    return time
-
-
-Time = Annotated[float, BeforeValidator(_seconds)]
 
 
 class FilterSection(Section):

@@ -5,17 +5,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Ints
-from hpcluq.numerics.coverage import edges
+from hpcluq.numerics.arrays import Ints, Mask
+from hpcluq.numerics.coverage import gatherings
 from hpcluq.numerics.ratio import too_few
 from hpcluq.stages.coverage import likely_cause
-from hpcluq.stages.ensemble import DONE, failures
+from hpcluq.stages.ensemble import DONE, FAILED, failures
 from hpcluq.stages.filter import LONGEST_GAP
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
 SOUND_RATIO = 0.8, 1.2
 FEW_EFFECTIVE = 30
+UNSOUND = "The result is not sound."
 
 
 def all_findings(store: Store) -> list[str]:
@@ -24,7 +25,7 @@ def all_findings(store: Store) -> list[str]:
 
 
 def inversion_findings(store: Store) -> list[str]:
-    return [*_unused(store), *_unpredictable(store), *_clusters(store), *_bias(store)]
+    return [*_bias(store), *_unused(store), *_unpredictable(store), *_clusters(store)]
 
 
 def _naming(group: Group, members: Ints) -> str:
@@ -36,8 +37,12 @@ def _naming(group: Group, members: Ints) -> str:
 
 def _failed(group: Group) -> Iterator[str]:
     if reasons := failures(group):
-        commonest = Counter(reasons.values()).most_common(1)[0][0]
-        yield f"{_naming(group, np.array(sorted(reasons)))} failed. A typical reason: {commonest}."
+        commonest = Counter(reason.partition("\n")[0] for reason in reasons.values()).most_common(1)[0][0]
+        where = _clustering(group, group.peek("status") == FAILED)
+        yield (
+            f"{_naming(group, np.array(sorted(reasons)))} failed{f', and they {where}' if where else ''}. "
+            f"A typical reason: {commonest}"
+        )
 
 
 def _unused(store: Store) -> Iterator[str]:
@@ -104,10 +109,18 @@ def _clusters(store: Store) -> Iterator[str]:
 
 def _bias(store: Store) -> Iterator[str]:
     if (lost := ~store["filter/predicted"].read("usable")).any():
-        names = store["predicted"].read("parameter")
-        ends = edges(store["predicted"].read("parameters"), np.flatnonzero(lost), max(lost.mean(), 0.04))
-        where = " and ".join(f"the {end} end of {names[column]}" for column, end in ends)
-        yield (
-            f"{lost.mean():.1%} of the predicted members have no usable series, and so no weight. The result is biased "
-            f"if the truth lies among them{f', at {where}' if where else ''}."
-        )
+        if where := _clustering(store["predicted"], lost):
+            yield f"{UNSOUND} Members without a usable series {where}, so the updated density is wrongly low there."
+        else:
+            yield f"{lost.mean():.1%} of the predicted members have no usable series, and so no weight."
+
+
+def _clustering(group: Group, chosen: Mask) -> str | None:
+    """Where these members gather in parameter space, if they do."""
+    parameters, names = group.peek("parameters"), group.read("parameter")
+    known = np.isfinite(parameters).all(axis=1)
+    places = [
+        f"{names[column]} from {low:.4g} to {high:.4g}"
+        for column, (low, high) in gatherings(parameters[known], chosen[known]).items()
+    ]
+    return f"cluster at {' and '.join(places)}" if places else None

@@ -10,6 +10,7 @@ from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from hpcluq import __version__
+from hpcluq.cluster.profile import Profile
 from hpcluq.errors import RunError
 from hpcluq.store.group import Arrays, Group, Layout
 from hpcluq.store.store import Store
@@ -74,6 +75,8 @@ class Job:
     seed: int
     progress: Progress
     retry: bool = False  # Whether to run failed members again.
+    workers: int | None = None
+    profile: Profile = field(default_factory=Profile)
     ran: set[str] = field(default_factory=set)
     running: set[Future[Any]] = field(default_factory=set)
 

@@ -76,7 +76,7 @@ class Simulated(Ensemble):
         group = job.store[self.name]
         for index, rows in enumerate(group.blocks):
             if len(members := np.arange(rows.start, min(rows.stop, len(first.series)))):
-                block = Block(group, index, rows, self.parameters[rows], self.recipe.model.output_shape)
+                block = Block(group, index, rows, self.parameters[rows], self.recipe.shape)
                 block.add(members, first.take(members))
                 block.save()
 

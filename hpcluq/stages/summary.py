@@ -9,7 +9,7 @@ from hpcluq.models.distributions import Distribution
 from hpcluq.numerics import marginals
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.events import holds
-from hpcluq.stages.findings import inversion_findings
+from hpcluq.stages.findings import UNSOUND, inversion_findings
 from hpcluq.stages.job import Job, Stage
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
@@ -40,7 +40,9 @@ def _summarise(store: Store, initial: Mapping[str, Distribution], events: Mappin
         variables["event"] = ("event",), list(events)
         variables["probability"] = ("event",), happened @ weight
         variables["initial_probability"] = ("event",), happened.mean(axis=1)
-    return Layout(variables, {"findings": inversion_findings(store)})
+    findings = inversion_findings(store)
+    variables["sound"] = (), not any(finding.startswith(UNSOUND) for finding in findings)
+    return Layout(variables, {"findings": findings})
 
 
 def _marginal(values: Floats, truth: Floats, weight: Floats, labels: Ints, law: Distribution | None) -> dict[str, Any]:

@@ -55,7 +55,15 @@ def execute(plan: Plan, options: Options, observer: Observer) -> Store:
                     observer.say(f"To reach it from your own machine: {workers.tunnel}")
                 return workers.executor
 
-            job = Job(store, start_executor, plan.study.seed, observer.progress, options.retry)
+            job = Job(
+                store,
+                start_executor,
+                plan.study.seed,
+                observer.progress,
+                options.retry,
+                options.workers,
+                options.profile,
+            )
             _prepare(plan, job, options.discard)
             try:
                 _run_stages(plan, job)
@@ -87,11 +95,13 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
         case "local":
             from hpcluq.cluster.local import local_workers
 
-            return local_workers(options.workers, plan.threads)
+            return local_workers(
+                None if plan.launch == "jobs" else options.workers, plan.threads, plan.ranks, plan.launch == "srun"
+            )
         case "slurm":
             from hpcluq.cluster.slurm import slurm_workers
 
-            return slurm_workers(options.workers, options.profile, folder, observer.say)
+            return slurm_workers(options.workers, plan.ranks, options.profile, folder, observer.say)
     from hpcluq.cluster.remote import workers_at, workers_of
 
     return (workers_at if isinstance(options.cluster, str) else workers_of)(options.cluster, folder, wait, observer.say)

@@ -1,18 +1,22 @@
 """From a study's `[predicted]` and `[observed]` sections to ensembles: read the files, and draw the parameters."""
 
+import json
 from typing import Any
 
 import numpy as np
 
 from hpcluq.errors import InputError
+from hpcluq.models.program import Program
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.designs import unit_design
 from hpcluq.readers.parameters import read_parameters
 from hpcluq.readers.series import read_series
 from hpcluq.section import file_digest
 from hpcluq.stages.block import Recipe
-from hpcluq.stages.ensemble import Ensemble
+from hpcluq.stages.ensemble import Ensemble, check_noise
+from hpcluq.stages.execute import Executed
 from hpcluq.stages.ingest import Recorded
+from hpcluq.stages.member import ProgramRecipe
 from hpcluq.stages.simulate import Simulated
 from hpcluq.study.schema import EnsembleSection, ObservedSection, Study
 
@@ -59,12 +63,20 @@ def _simulated(study: Study, name: str, section: EnsembleSection, names: list[st
     names, parameters = list(values), np.column_stack(list(values.values()))
     model.check(dict(zip(names, parameters[0].tolist(), strict=True)))
 
+    noise = np.asarray(section.noise)
+    seed = {"seed": study.seed} if section.members or noise.any() else {}
+    settings: dict[str, Any] = {"model": model.fingerprint(), "names": names, "noise": section.noise, **seed, **drawn}
+    if isinstance(model, Program):
+        seen = {key: value for key, value in settings["model"].items() if key not in model.READING}
+        key = file_digest(json.dumps([seen, names], sort_keys=True).encode())
+        times = None if model.times is None else model.output_times
+        program = ProgramRecipe(
+            model=model, names=names, noise=noise, seed=study.seed, ensemble=name, key=key, times=times
+        )
+        return Executed(name, times, None, 1, names, parameters, settings, program)
     channels = model.output_channels
-    if isinstance(section.noise, list) and len(section.noise) != len(channels):
-        raise InputError(f"[{name}] noise needs one value, or one for each channel: {', '.join(channels)}.")
-    recipe = Recipe(model, names, np.asarray(section.noise), study.seed, name)
-    seed = {"seed": study.seed} if section.members or recipe.noise.any() else {}
-    settings = {"model": model.fingerprint(), "names": names, "noise": section.noise, **seed, **drawn}
+    check_noise(name, noise, channels)
+    recipe = Recipe(model, names, noise, study.seed, name)
     return Simulated(name, model.output_times, channels, len(channels), names, parameters, settings, recipe)
 
 

@@ -2,10 +2,15 @@
 
 import resource
 import sys
-from dataclasses import dataclass
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from hpcluq.errors import RunError
+from hpcluq.models.program import Output
 from hpcluq.stages.block import LARGEST_BATCH, run_pilot
+from hpcluq.stages.execute import Executed
 from hpcluq.stages.job import block_size
 from hpcluq.stages.simulate import Simulated
 from hpcluq.study.plan import Plan
@@ -24,21 +29,38 @@ class Estimate:
 
 def estimate(plan: Plan) -> Estimate:
     """Runs one member or, if that is quick, a few. Nothing is stored."""
-    simulated = [one for one in plan.ensembles if isinstance(one, Simulated)]
-    seconds = 0.0
-    for first in simulated[:1]:
-        count = min(LARGEST_BATCH, block_size(first.members, first.row_bytes))
-        batch, seconds = run_pilot(first.recipe, first.parameters[:count])
+    ensembles, seconds, folder_bytes = plan.ensembles, 0.0, 0
+    simulated = [one for one in ensembles if isinstance(one, Simulated)]
+    if simulated and isinstance(first := simulated[0], Executed):
+        output, seconds, folder_bytes = _try_program(first)
+        shown = {"times": output.times, "channel_count": len(output.channels)}
+        ensembles = [replace(one, **shown) if isinstance(one, Executed) else one for one in ensembles]  # type: ignore[arg-type]
+    elif simulated:
+        count = min(LARGEST_BATCH, block_size(simulated[0].members, simulated[0].row_bytes))
+        batch, seconds = run_pilot(simulated[0].recipe, simulated[0].parameters[:count])
         if len(batch.failures) == len(batch.series):
             raise RunError(f"The trial member failed: {batch.failures[0]}")
     usage = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     memory = sum(usage) * (1 if sys.platform == "darwin" else 1024) + ANALYSIS_BYTES * ("qoi" in plan.steps)
-    memory += BLOCK_COPIES * max(one.row_bytes * block_size(one.members, one.row_bytes) for one in plan.ensembles)
+    memory += BLOCK_COPIES * max(one.row_bytes * block_size(one.members, one.row_bytes) for one in ensembles)
 
-    disk = 0
-    for one in plan.ensembles:
+    disk = folder_bytes * sum(one.members for one in simulated)
+    for one in ensembles:
         values = len(one.names) + 1
         if (section := plan.filter) is not None:
             values += one.channel_count * (section.points + 2 * section.knots[1]) + 8
         disk += one.members * (one.row_bytes + 8 * values)
     return Estimate(sum(one.members for one in simulated), seconds, memory, disk)
+
+
+def _try_program(ensemble: Executed) -> tuple[Output, float, int]:
+    """Run member 0 here, not as a job. Returns its output, its seconds, and the size of the folder that it keeps."""
+    model = ensemble.recipe.model
+    here = model.model_copy(update={"launch": "worker", "launcher": None}) if model.launch == "jobs" else model
+    with TemporaryDirectory(prefix="hpcluq-check-", dir=Path.cwd()) as root:
+        began = time.monotonic()
+        output = replace(ensemble.recipe, model=here, root=Path(root)).output(0, ensemble.parameters[0])
+        seconds, size = time.monotonic() - began, sum(path.lstat().st_size for path in Path(root).rglob("*"))
+    if isinstance(output, str):
+        raise RunError(f"The trial member failed: {output}")
+    return output, seconds, size if model.keep == "all" else 0

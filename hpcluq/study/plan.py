@@ -4,7 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+import numpy as np
+
 from hpcluq.errors import InputError
+from hpcluq.models.program import Program
 from hpcluq.numerics.arrays import within
 from hpcluq.numerics.events import holds
 from hpcluq.readers.parameters import find_names
@@ -32,6 +35,15 @@ class Plan:
         """Whether threads will do as workers."""
         return not self.study.model or self.study.model.releases_gil
 
+    @property
+    def ranks(self) -> int:
+        """How many cores a member takes."""
+        return self.study.model.ranks if isinstance(self.study.model, Program) else 1
+
+    @property
+    def launch(self) -> str:
+        return self.study.model.launch if isinstance(self.study.model, Program) else "worker"
+
 
 def plan_study(study: Study) -> Plan:
     """A section asks for its stage and all those before it. With none, the study is a plain ensemble."""
@@ -43,10 +55,9 @@ def plan_study(study: Study) -> Plan:
     section = None
     if study.filter or study.dynamics or study.qoi or study.inversion:
         section = study.filter or FilterSection()
-        for ensemble, selection in zip(ensembles, _select(section, ensembles), strict=True):
-            steps[f"filter/{ensemble.name}"] = partial(
-                run_filter, ensemble=ensemble, section=section, selection=selection
-            )
+        if not isinstance(study.model, Program):  # Only running a program shows its times and channels.
+            _select(section, ensembles)
+        steps |= {f"filter/{one.name}": partial(_filter, section, ensembles, i) for i, one in enumerate(ensembles)}
     if study.dynamics or study.qoi or study.inversion:
         steps["dynamics"] = partial(learn_dynamics, section=study.dynamics or DynamicsSection(method="none"))
         steps |= {f"dynamics/{one.name}": partial(classify, ensemble=one.name) for one in ensembles}
@@ -63,10 +74,16 @@ def plan_study(study: Study) -> Plan:
     return Plan(study, ensembles, steps, section)
 
 
+def _filter(section: FilterSection, planned: list[Ensemble], index: int, job: Job) -> None:
+    ensembles = [one.resolved(job.store) for one in planned]
+    run_filter(job, ensembles[index], section, _select(section, ensembles)[index])
+
+
 def _select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]:
     """The window and the channels, in each ensemble. They default to the common times, and the predicted channels."""
-    spans = "; ".join(f"the {one.name} run from {one.times[0]:.15g} to {one.times[-1]:.15g}" for one in ensembles)
-    common = max(one.times[0] for one in ensembles), min(one.times[-1] for one in ensembles)
+    times = {one.name: np.asarray(one.times) for one in ensembles}
+    spans = "; ".join(f"the {name} run from {own[0]:.15g} to {own[-1]:.15g}" for name, own in times.items())
+    common = max(own[0] for own in times.values()), min(own[-1] for own in times.values())
     if common[0] >= common[1]:
         raise InputError(f"The series have no times in common: {spans}. Check their units and origin.")
     window = section.window or (float(common[0]), float(common[1]))
@@ -78,7 +95,7 @@ def _select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection
     names = section.channels or predicted.channels or [str(i + 1) for i in range(predicted.channel_count)]
     selections = []
     for one in ensembles:
-        inside = within(one.times, window)
+        inside = within(times[one.name], window)
         if inside.stop - inside.start < 2:
             raise InputError(f"The window {list(window)} holds fewer than two of the {one.name} times.")
         selections.append(Selection(window, names, _channels(one, names, predicted, bool(section.channels))))

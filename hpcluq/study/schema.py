@@ -5,9 +5,12 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
 
 from hpcluq.errors import suggest
+from hpcluq.models.adcirc import AdcircModel
 from hpcluq.models.distributions import Distribution
+from hpcluq.models.external import ExternalModel
 from hpcluq.models.function import FunctionModel
 from hpcluq.models.ode import Oscillator, Selkov, UserOde
+from hpcluq.models.pyclaw import PyclawModel
 from hpcluq.numerics.designs import Design
 from hpcluq.section import File, Section, keyword
 from hpcluq.stages.dynamics import DynamicsSection
@@ -56,7 +59,11 @@ class ObservedSection(EnsembleSection):
 class Study(Section):
     seed: NonNegativeInt = 0
     model: (
-        Annotated[Oscillator | Selkov | UserOde | FunctionModel, Field(discriminator="kind"), BeforeValidator(_kind)]
+        Annotated[
+            Oscillator | Selkov | UserOde | FunctionModel | ExternalModel | AdcircModel | PyclawModel,
+            Field(discriminator="kind"),
+            BeforeValidator(_kind),
+        ]
         | None
     ) = None
     parameters: dict[str, Distribution] = Field(default={}, max_length=MOST_PARAMETERS)

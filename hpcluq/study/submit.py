@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from hpcluq.cluster import sbatch
 from hpcluq.cluster.mpi import default_launcher
@@ -19,16 +20,24 @@ def job_script(plan: Plan, options: Options, arguments: Sequence[str]) -> str:
     for ensemble in () if options.discard else plan.ensembles:
         ensemble.guard(Store(out))
 
-    command = [sys.executable, "-m", "hpcluq", "run", *arguments, f"--out={out}", f"--cluster={options.cluster}"]
+    # Members that are steps or jobs of their own need only a driver, which then does the analysis itself.
+    cluster = options.cluster if plan.launch == "worker" else "local"
+    command = [sys.executable, "-m", "hpcluq", "run", *arguments, f"--out={out}", f"--cluster={cluster}"]
     seconds, partition = profile.walltime, profile.partition
-    match options.cluster:
+    values: dict[str, Any]
+    match cluster:
         case "mpi":
-            template, values = "mpi.sh.j2", {"workers": workers, "launcher": profile.launcher or default_launcher()}
+            template, values = (
+                "mpi.sh.j2",
+                {"workers": workers, "ranks": plan.ranks, "launcher": profile.launcher or default_launcher()},
+            )
         case "slurm":
-            template, values = "driver.sh.j2", {"cores": 1}
+            template, values = "driver.sh.j2", {"tasks": 1, "cores": 1}
             seconds, partition = profile.driver_walltime or seconds, profile.driver_partition or partition
         case "local":
-            template, values = "driver.sh.j2", {"cores": workers}
+            template, values = "driver.sh.j2", {"tasks": 1, "cores": 1}
+            if plan.launch != "jobs":
+                values["tasks" if plan.launch == "srun" else "cores"] = workers * plan.ranks
         case _:
             raise InputError("To submit a study, --cluster must be slurm, mpi or local.")
     return sbatch.render(
@@ -39,7 +48,7 @@ def job_script(plan: Plan, options: Options, arguments: Sequence[str]) -> str:
         seconds,
         partition=partition,
         margin=min(profile.margin, seconds // 4),
-        command=command + ([] if options.cluster == "mpi" else [f"--workers={workers}"]),
+        command=command + [f"--workers={options.workers}"] * bool(options.workers and cluster != "mpi"),
         once=["--discard"] * options.discard + ["--retry"] * options.retry,
         **values,
     )

@@ -1,0 +1,110 @@
+"""Run a member's program so that none of its processes outlives it, its time limit, or its worker."""
+
+import io
+import os
+import select
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hpcluq.errors import RunError
+
+STDOUT, STDERR = "stdout.log", "stderr.log"
+GRACE_SECONDS = 1.0
+
+# It is told each process group that starts, and an empty line when that has ended. Its input ends when we die.
+_WATCHDOG = """
+while read -r line; do group=$line; done
+[ -n "$group" ] && kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
+"""
+_local = threading.local()
+
+
+def run_program(
+    command: Sequence[str], folder: Path, timeout: float | None, stopping: Callable[[], bool]
+) -> str | None:
+    """Returns why it failed, or None. Raises RunError if `stopping()` becomes true first."""
+    deadline = time.monotonic() + (timeout or float("inf"))
+    with (folder / STDOUT).open("wb") as out, (folder / STDERR).open("wb") as err:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=folder,
+                env=_environment(),
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+            )
+        except (FileNotFoundError, PermissionError) as error:
+            return f"can't start {command[0]}: {error.strerror}"
+    try:
+        _tell_watchdog(str(process.pid))
+        while not _ends_within(process, min(0.5, max(deadline - time.monotonic(), 0))):
+            if stopping():
+                raise RunError("The run was stopped.")
+            if time.monotonic() >= deadline:
+                return f"timed out after {timeout:g} s"
+    finally:
+        _end_group(process)
+        _tell_watchdog("")
+    status = process.returncode
+    return (
+        None if status == 0 else f"exit status {status}" if status > 0 else f"killed by {signal.Signals(-status).name}"
+    )
+
+
+def _ends_within(process: subprocess.Popen[bytes], seconds: float) -> bool:
+    """Popen.wait sleeps between polls, which doubles a quick program's cost. Linux can say at once."""
+    with suppress(AttributeError, OSError), io.FileIO(os.pidfd_open(process.pid)) as handle:
+        watcher = select.poll()
+        watcher.register(handle, select.POLLIN)
+        seconds = 1.0 if watcher.poll(1000 * seconds) else 0.0
+    with suppress(subprocess.TimeoutExpired):
+        process.wait(seconds)
+    return process.returncode is not None
+
+
+def _end_group(process: subprocess.Popen[bytes]) -> None:
+    """SIGTERM comes first, so that srun or mpiexec can end its ranks on other nodes."""
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGTERM)
+        deadline = time.monotonic() + GRACE_SECONDS
+        while time.monotonic() < deadline:
+            time.sleep(0.01)
+            process.poll()
+            os.killpg(process.pid, 0)
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+
+
+class _Watchdog:
+    """One for each thread. It ends when its thread does."""
+
+    def __init__(self) -> None:
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.shell = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG], 0, stdin=subprocess.PIPE, start_new_session=True, **quiet
+        )  # type: ignore[call-overload]
+
+    def __del__(self) -> None:
+        self.shell.communicate()
+
+
+def _tell_watchdog(line: str) -> None:
+    if not hasattr(_local, "watchdog"):
+        _local.watchdog = _Watchdog()
+    with suppress(BrokenPipeError):  # SLURM signals every process of a job that it ends.
+        _local.watchdog.shell.stdin.write(f"{line}\n".encode())
+
+
+def _environment() -> dict[str, str] | None:
+    """An MPI program can't start while it inherits a rank's place in another MPI job."""
+    if not any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")):
+        return None
+    inherited = "PMI", "HYDRA", "OMPI_", "MPIR_CVAR_CH3_INTERFACE", "MPI_LOCAL"
+    return {name: value for name, value in os.environ.items() if not name.startswith(inherited) or "_ALLOW_" in name}

@@ -36,11 +36,11 @@ def study(function, members, **model):
 
 def ours(settings, **options):
     """Wall seconds from the call to the opened store, with the workers' start and end, and the driver's CPU seconds."""
-    with tempfile.TemporaryDirectory(dir=".") as out:
-        began, cpu = time.perf_counter(), time.process_time()
-        status = hpcluq.run(settings, out, **options)["predicted"].status
-        cost = time.perf_counter() - began, time.process_time() - cpu
-        assert (status == 1).all()
+    out = tempfile.mkdtemp(dir=".")  # Nothing is deleted until the end: that slows the file system's next creations.
+    began, cpu = time.perf_counter(), time.process_time()
+    status = hpcluq.run(settings, out, **options)["predicted"].status
+    cost = time.perf_counter() - began, time.process_time() - cpu
+    assert (status == 1).all()
     return cost
 
 

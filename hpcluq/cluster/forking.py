@@ -9,7 +9,13 @@ from multiprocessing import forkserver
 
 from hpcluq.cluster.threads import ONE_THREAD
 
-PRELOAD = ["distributed", "distributed.http.worker.prometheus", "hpcluq.stages.block", "hpcluq.models.function"]
+PRELOAD = [
+    "distributed",
+    "distributed.http.worker.prometheus",
+    "hpcluq.stages.execute",
+    "hpcluq.models.external",
+    "hpcluq.models.function",
+]
 
 
 @contextmanager

@@ -43,7 +43,7 @@ class ExternalModel(Program):
 
     @property
     def releases_gil(self) -> bool:
-        return self.reader is None
+        return super().releases_gil and self.reader is None
 
     def script_source(self) -> str:
         return read_template(self.script)

@@ -3,12 +3,15 @@
 import io
 import os
 import select
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from hpcluq.errors import RunError
@@ -16,9 +19,11 @@ from hpcluq.errors import RunError
 STDOUT, STDERR = "stdout.log", "stderr.log"
 GRACE_SECONDS = 1.0
 
-# It is told each process group that starts, and an empty line when that has ended. Its input ends when we die.
+# Its input ends when this process dies. The file on its output then names the process group that is running, if any.
 _WATCHDOG = """
-while read -r line; do group=$line; done
+trap '' INT TERM USR1
+read -r _
+read -r group <&1
 [ -n "$group" ] && kill -s TERM -- "-$group" && sleep 1 && kill -s KILL -- "-$group"
 """
 _local = threading.local()
@@ -29,16 +34,17 @@ def run_program(
 ) -> str | None:
     """Returns why it failed, or None. Raises RunError if `stopping()` becomes true first."""
     deadline = time.monotonic() + (timeout or float("inf"))
-    with (folder / STDOUT).open("wb") as out, (folder / STDERR).open("wb") as err:
+    with (folder / STDOUT).open("wb", 0) as out, (folder / STDERR).open("wb", 0) as err:
         try:
             process = subprocess.Popen(
                 command,
+                executable=_find(command[0], os.environ.get("PATH")),
                 cwd=folder,
                 env=_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
-                start_new_session=True,
+                process_group=0,
             )
         except (FileNotFoundError, PermissionError) as error:
             return f"can't start {command[0]}: {error.strerror}"
@@ -86,25 +92,35 @@ class _Watchdog:
     """One for each thread. It ends when its thread does."""
 
     def __init__(self) -> None:
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        self.note = tempfile.TemporaryFile()  # noqa: SIM115
         self.shell = subprocess.Popen(
-            ["sh", "-c", _WATCHDOG], 0, stdin=subprocess.PIPE, start_new_session=True, **quiet
-        )  # type: ignore[call-overload]
+            ["sh", "-c", _WATCHDOG], stdin=subprocess.PIPE, stdout=self.note, stderr=subprocess.DEVNULL, process_group=0
+        )
 
     def __del__(self) -> None:
         self.shell.communicate()
+        self.note.close()
 
 
 def _tell_watchdog(line: str) -> None:
     if not hasattr(_local, "watchdog"):
         _local.watchdog = _Watchdog()
-    with suppress(BrokenPipeError):  # SLURM signals every process of a job that it ends.
-        _local.watchdog.shell.stdin.write(f"{line}\n".encode())
+    os.pwrite(_local.watchdog.note.fileno(), f"{line}\n".encode(), 0)
+
+
+@cache
+def _find(program: str, path: str | None) -> str:
+    return program if os.sep in program else shutil.which(program, path=path) or program
+
+
+@cache
+def _in_mpi_job() -> bool:
+    return any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
 
 
 def _environment() -> dict[str, str] | None:
     """An MPI program can't start while it inherits a rank's place in another MPI job."""
-    if not any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK")):
+    if not _in_mpi_job():
         return None
     inherited = "PMI", "HYDRA", "OMPI_", "MPIR_CVAR_CH3_INTERFACE", "MPI_LOCAL"
     return {name: value for name, value in os.environ.items() if not name.startswith(inherited) or "_ALLOW_" in name}

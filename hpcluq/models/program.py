@@ -60,7 +60,7 @@ class Program(Model):
 
     @property
     def releases_gil(self) -> bool:
-        return True
+        return self.launch != "worker"  # Then a worker only waits, and there may be hundreds.
 
     def script_source(self) -> str:
         raise NotImplementedError
@@ -126,7 +126,7 @@ class Program(Model):
             if os.sep in name:
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
-            (folder / name).write_text(text, "utf-8")
+            (folder / name).write_bytes(text.encode())
         for name, target in self.links.items():
             (folder / name).symlink_to(target)
         # The interpreter is named outright, as a file that another thread has just written may not be executable yet.

@@ -15,6 +15,7 @@ from hpcluq.numerics.designs import member_noise
 from hpcluq.stages.ensemble import DONE, FAILED, PENDING, block_arrays, read_series
 from hpcluq.store.group import DamagedError, Group
 
+BLOCK_SECONDS = 0.5  # A block is sized to take this long, so a slower member has a block to itself.
 BATCH_SECONDS = 0.05  # Members are run in batches that grow until one takes this long.
 LARGEST_BATCH = 256
 SAVE_SECONDS = 2.0  # A block that takes longer than planned saves its finished members this often.

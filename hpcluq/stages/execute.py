@@ -15,16 +15,17 @@ import numpy as np
 from hpcluq.errors import RunError
 from hpcluq.models.program import Output
 from hpcluq.numerics.arrays import Floats
-from hpcluq.stages.block import run_block
+from hpcluq.stages.block import BLOCK_SECONDS, run_block
 from hpcluq.stages.ensemble import DONE, PENDING, Ensemble, check_noise
 from hpcluq.stages.job import Job, block_size
 from hpcluq.stages.member import ProgramRecipe
 from hpcluq.stages.member_jobs import MemberJobs
-from hpcluq.stages.simulate import BLOCK_SECONDS, PILOT_PATIENCE, Simulated
+from hpcluq.stages.simulate import PILOT_PATIENCE, Simulated
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
 AGREEING = 3  # The longest output of this many members sets the times.
+LARGEST_BLOCK = 128  # Enough to hide a task's cost, and few enough to share out evenly.
 THROTTLE = 100
 
 Result = Output | str | None  # An output's times and channels; a failure's reason; None once it is stored.
@@ -97,7 +98,9 @@ class Executed(Simulated):
             self._stop_if_hopeless(results)
             if outputs := [result for result in results.values() if isinstance(result, Output)]:
                 seconds = np.mean([(self.recipe.outcome(m, self.parameters[m]) or {})["seconds"] for m in probes])
-                self._create_group(job, outputs, self.recipe.model.block or int(BLOCK_SECONDS / max(seconds, 1e-3)))
+                self._create_group(
+                    job, outputs, self.recipe.model.block or min(int(BLOCK_SECONDS / seconds), LARGEST_BLOCK)
+                )
                 return
         tasks = {m: (group, self.recipe, m, self.parameters[m]) for m in [*probes, *range(self.members)]}
         ended = job.as_completed(self.name, _run_member, tasks, started)

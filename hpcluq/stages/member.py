@@ -4,6 +4,7 @@ A folder whose outcome matches the study is read, not run. So output is safe fro
 and can be read again in another way.
 """
 
+import json
 import pickle
 import shutil
 import sys
@@ -21,7 +22,7 @@ from hpcluq.models.base import Batch, MemberError, describe
 from hpcluq.models.processes import STDERR, STDOUT, run_program
 from hpcluq.models.program import OUTCOME, Output, Program
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.stages.block import Recipe
+from hpcluq.stages.block import BLOCK_SECONDS, Recipe
 from hpcluq.store.files import read_json, write_json
 from hpcluq.store.lock import Lease
 
@@ -50,7 +51,10 @@ class ProgramRecipe(Recipe):
 
     def record(self, member: int, parameters: Floats, failure: str | None, seconds: float = 0.0) -> None:
         outcome = {"key": self.key, "parameters": parameters.tolist(), "failure": failure, "seconds": seconds}
-        write_json(self.folder(member) / OUTCOME, outcome)
+        if seconds > BLOCK_SECONDS:
+            write_json(self.folder(member) / OUTCOME, outcome)
+        else:  # Waiting for the disk would cost as much as the member did, and its block will be flushed in a moment.
+            (self.folder(member) / OUTCOME).write_text(json.dumps(outcome))
 
     def forget_failure(self, member: int, parameters: Floats) -> None:
         if (outcome := self.outcome(member, parameters)) and isinstance(self._read(member, outcome["failure"]), str):

@@ -8,12 +8,11 @@ import numpy as np
 
 from hpcluq.errors import RunError, WorkerLostError
 from hpcluq.models.base import Batch
-from hpcluq.stages.block import LARGEST_BATCH, Block, Recipe, run_block, run_pilot, warm_up
+from hpcluq.stages.block import BLOCK_SECONDS, LARGEST_BATCH, Block, Recipe, run_block, run_pilot, warm_up
 from hpcluq.stages.ensemble import Ensemble, failures
 from hpcluq.stages.job import Job, block_size
 from hpcluq.store.store import Store
 
-BLOCK_SECONDS = 0.5  # A block is sized to take this long, so a slower member has a block to itself.
 PILOT_PATIENCE = 5.0
 
 Pilot = Future[tuple[Batch, float]]

@@ -5,13 +5,20 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpcluq.errors import InputError, RunError
+    from hpcluq.numerics.control import control_cost
     from hpcluq.numerics.filtering import filter_series
     from hpcluq.study.api import run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "filter_series", "run"]
+__all__ = ["InputError", "RunError", "control_cost", "filter_series", "run"]
 
-_HOMES = {"InputError": "errors", "RunError": "errors", "filter_series": "numerics.filtering", "run": "study.api"}
+_HOMES = {
+    "InputError": "errors",
+    "RunError": "errors",
+    "control_cost": "numerics.control",
+    "filter_series": "numerics.filtering",
+    "run": "study.api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -101,21 +101,13 @@ class _Ode(Model):
 
     def _rk45(self, names: Sequence[str], recorded: Any) -> Callable[[Floats], Batch]:
         from hpcluq.models.rhs import compile_rhs
-        from hpcluq.numerics import rk45
 
         rhs = compile_rhs(self._rhs(), len(self.initial), len(arguments_of(self._rhs(), 2)))
         settings = self.output_times, recorded, self.start, self.rtol, self.max_step or np.inf, self.max_steps
-        reasons = {
-            rk45.DIVERGED: "the solution diverged, or its slope was undefined, at t = {:.6g}",
-            rk45.TOO_MANY_STEPS: 'max_steps ran out at t = {:.6g}; if the system is stiff, set solver = "stiff"',
-        }
 
         def run(parameters: Floats) -> Batch:
             initial, arguments = self._inputs(names, parameters)
-            problem = rk45.Problem(initial, arguments, self._atol(initial), *settings)
-            series, outcome, reached = rk45.integrate(rhs, problem)
-            failures = {int(row): reasons[outcome[row]].format(reached[row]) for row in np.flatnonzero(outcome)}
-            return Batch(series.transpose(0, 2, 1), failures)
+            return solve_rk45(rhs, initial, arguments, self._atol(initial), *settings)
 
         run(np.empty((0, len(names))))  # Compile now, so that it does not count as the first member's time.
         return run
@@ -136,6 +128,19 @@ class _Ode(Model):
                 raise MemberError(f"LSODA gave up: {str(warning).partition(' Run with')[0]}") from None
 
         return lambda values: run_each(member, np.hstack(self._inputs(names, values)), (len(times) - 1, len(recorded)))
+
+
+def solve_rk45(rhs: Any, *problem: Any) -> Batch:
+    """The arguments are those of `rk45.Problem`."""
+    from hpcluq.numerics import rk45
+
+    reasons = {
+        rk45.DIVERGED: "the solution diverged, or its slope was undefined, at t = {:.6g}",
+        rk45.TOO_MANY_STEPS: 'max_steps ran out at t = {:.6g}; if the system is stiff, set solver = "stiff"',
+    }
+    series, outcome, reached = rk45.integrate(rhs, rk45.Problem(*problem))
+    failures = {int(row): reasons[outcome[row]].format(reached[row]) for row in np.flatnonzero(outcome)}
+    return Batch(series.transpose(0, 2, 1), failures)
 
 
 class UserOde(_Ode):

@@ -14,6 +14,7 @@ from types import FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba.core.errors import NumbaError, NumbaWarning, UnsupportedBytecodeError
 from numba.extending import is_jitted, register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
@@ -68,6 +69,36 @@ def _compile(function: Any, states: int, arguments: int) -> Any:
             f'Numba can\'t compile {function.__name__}(). Keep to numbers, math and NumPy, or set solver = "stiff" '
             f"in [model], which runs any Python. Numba says:\n{textwrap.indent(str(error).strip(), '  ')}"
         ) from None
+
+
+def kuramoto_rhs() -> Any:
+    """A network has too many couplings to pass one by one, so its right-hand side reads them from the lanes itself."""
+    with _compiling:
+        return _compile_kuramoto().ctypes
+
+
+@cache
+def _compile_kuramoto() -> Any:
+    with compiling_once(_kuramoto):
+        return numba.cfunc(_SIGNATURE, error_model="numpy", cache=cache_folder() is not None)(_kuramoto)
+
+
+def _kuramoto(t_pointer: Any, y_pointer: Any, arguments_pointer: Any, out_pointer: Any) -> None:
+    """The arguments are n, K, the frequencies, and the couplings below the diagonal. Lane 0 is never empty."""
+    n = int(arguments_pointer[0])
+    values = numba.carray(arguments_pointer, (2 + n + n * (n - 1) // 2, LANES))
+    theta, out = numba.carray(y_pointer, (n, LANES)), numba.carray(out_pointer, (n, LANES))
+    sin, cos = np.sin(theta), np.cos(theta)
+    for i in range(n):
+        out[i] = values[2 + i]
+        for j in range(i):
+            pair = 2 + n + i * (i - 1) // 2 + j
+            for lane in range(LANES):
+                pull = (
+                    values[1, lane] * values[pair, lane] * (sin[j, lane] * cos[i, lane] - cos[j, lane] * sin[i, lane])
+                )
+                out[i, lane] += pull
+                out[j, lane] -= pull
 
 
 @cache

@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite.binding import get_host_cpu_name
+from numba.extending import register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -65,3 +66,13 @@ def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
 def part(function: _Function) -> _Function:
     """Compile a function that only kernels of the same file call, for inlining."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+def subroutine(function: _Function) -> _Function:
+    """As `part`, for a large function that is called from several places."""
+    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+
+
+def portable(function: _Function) -> _Function:
+    """As `part`, for a function that CUDA kernels call too."""
+    return register_jitable(forceinline=True)(function)

@@ -47,3 +47,10 @@ def member_noise(members: Sequence[int], shape: tuple[int, ...], seed: int, ense
         rng.bit_generator.state = state
         rng.standard_normal(out=row)
     return noise
+
+
+def uniforms(rows: slice, seed: int, *names: str) -> Floats:
+    """These places in a stream of uniform numbers, without drawing those before."""
+    rng = stream(seed, *names)
+    rng.bit_generator.advance(rows.start // 4)  # type: ignore[attr-defined]
+    return rng.random(rows.stop - rows.start // 4 * 4)[rows.start % 4 :]

@@ -17,7 +17,7 @@ INITIAL, UPDATED, TRUE, OBSERVED = "#8a94a0", "#1565c0", "#2e8b57", "#d9480f"
 MOST_CHANNELS, MOST_CLUSTERS, MOST_PARAMETERS, MOST_JOINT = 3, 8, 24, 5
 
 
-def _panels(count: int, columns: int = 3, height: float = 2.7) -> tuple[Figure, list[Any]]:
+def panels(count: int, columns: int = 3, height: float = 2.7) -> tuple[Figure, list[Any]]:
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure((10 if columns > 1 else 7, height * rows), layout="constrained")
@@ -35,13 +35,13 @@ def _lines(axes: Any, times: Floats, series: Floats, colour: str, alpha: float, 
 def ensemble(store: Store) -> Figure:
     source = store["predicted"]
     names = source.read("channel")[:MOST_CHANNELS] if "channel" in source else [""]
-    figure, panels = _panels(len(names), height=3.2)
+    figure, plots = panels(len(names), height=3.2)
     for name, colour, count in ("predicted", UPDATED, 100), ("observed", OBSERVED, 5):
         group = store[name]
         if group.attributes and len(rows := np.flatnonzero(group.peek("status") == DONE)[:2000]):
             series = read_series(group, at_most(rows, count))
             own = list(group.read("channel")) if "channel" in group else [""]
-            for axes, channel in zip(panels, names, strict=True):
+            for axes, channel in zip(plots, names, strict=True):
                 if channel in own:
                     _lines(
                         axes,
@@ -52,7 +52,7 @@ def ensemble(store: Store) -> Figure:
                         name,
                     )
                     axes.set(xlabel="time", title=channel)
-    panels[0].legend()
+    plots[0].legend()
     return figure
 
 
@@ -60,7 +60,7 @@ def failed(store: Store) -> Figure:
     group = store["predicted"]
     status = group.peek("status")
     some = np.union1d(*(at_most(np.flatnonzero(status == kind), 2000) for kind in (DONE, FAILED)))
-    figure, (axes,) = _panels(1, height=3.6)
+    figure, (axes,) = panels(1, height=3.6)
     _members(axes, group.read("parameter"), group.read("parameters", some), status[some] == FAILED, OBSERVED, 12)
     return figure
 
@@ -73,9 +73,9 @@ def splines(store: Store) -> Figure:
     series = read_series(store[name], rows)[:, inside, settings["channels"]]
     values, knot_time, knot_value = (filtered.read(key, rows) for key in ("filtered", "knot_time", "knot_value"))
     channels = filtered.read("channel")[:MOST_CHANNELS]
-    figure, panels = _panels(2 * len(channels), columns=2, height=3.0)
+    figure, plots = panels(2 * len(channels), columns=2, height=3.0)
     for c, channel in enumerate(channels):
-        left, right = panels[2 * c : 2 * c + 2]
+        left, right = plots[2 * c : 2 * c + 2]
         for row in range(len(rows)):
             for axes in left, right:
                 axes.plot(times[inside], series[row, :, c], ".", color=f"C{row}", markersize=2.5, alpha=0.35)
@@ -92,9 +92,9 @@ def clusters(store: Store) -> Figure:
     some = at_most(np.flatnonzero(labels >= 0), 3000)
     names, parameters = store["predicted"].read("parameter"), store["predicted"].read("parameters", some)
     values = store["filter/predicted"].read("filtered", some)[..., 0]
-    figure, panels = _panels(2 * count, columns=2)
+    figure, plots = panels(2 * count, columns=2)
     for label in range(count):
-        (left, right), own = panels[2 * label : 2 * label + 2], labels[some] == label
+        (left, right), own = plots[2 * label : 2 * label + 2], labels[some] == label
         _lines(left, times, values[at_most(np.flatnonzero(~own), 150)], "#c5cbd3", 0.5, "other clusters")
         _lines(left, times, values[at_most(np.flatnonzero(own), 150)], UPDATED, 0.35, "predicted")
         if store["dynamics/observed"].attributes:
@@ -103,7 +103,7 @@ def clusters(store: Store) -> Figure:
         left.set(title=f"Cluster {label} in time", xlabel="time", ylabel=store["filter/predicted"].read("channel")[0])
         _members(right, names, parameters, own)
         right.set_title(f"Cluster {label} in parameter space")
-    panels[0].legend()
+    plots[0].legend()
     return figure
 
 
@@ -123,8 +123,8 @@ def _members(
 
 def spectra(store: Store) -> Figure:
     maps = store["qoi"].attributes["maps"][:MOST_CLUSTERS]
-    figure, panels = _panels(len(maps))
-    for label, (axes, about) in enumerate(zip(panels, maps, strict=True)):
+    figure, plots = panels(len(maps))
+    for label, (axes, about) in enumerate(zip(plots, maps, strict=True)):
         shares = 100 * np.array(about["spectrum"])
         colours = [UPDATED if index < about["count"] else INITIAL for index in range(len(shares))]
         axes.scatter(np.arange(1, len(shares) + 1), np.log10(shares), 30, colours)
@@ -138,10 +138,10 @@ def spectra(store: Store) -> Figure:
 def densities(store: Store) -> Figure:
     summary = store["summary"]
     names = summary.read("parameter")[:MOST_PARAMETERS]
-    figure, panels = _panels(len(names), height=3.2)
+    figure, plots = panels(len(names), height=3.2)
     grids, logarithmic = summary.read("grid"), summary.read("logarithmic")
     curves = {kind: summary.read(f"{kind}_density") for kind in ("initial", "updated", "true")}
-    for index, (axes, name) in enumerate(zip(panels, names, strict=True)):
+    for index, (axes, name) in enumerate(zip(plots, names, strict=True)):
         grid = grids[index]
         scale = np.log(10) * grid if logarithmic[index] else 1.0
         axes.fill_between(grid, curves["updated"][index] * scale, color=UPDATED, alpha=0.12, linewidth=0)
@@ -151,7 +151,7 @@ def densities(store: Store) -> Figure:
         axes.set(xlabel=name, ylabel="density a decade" if logarithmic[index] else "density", ylim=(0, None))
         if logarithmic[index]:
             _log_axis(axes.xaxis, axes.set_xscale)
-    panels[0].legend()
+    plots[0].legend()
     return figure
 
 
@@ -171,9 +171,9 @@ def joint(store: Store) -> Figure:
         store["observed"].read("parameters"),
     )
     pairs = [(x, y) for y in range(len(names)) for x in range(y)]
-    figure, panels = _panels(len(pairs), height=5.0 if len(pairs) == 1 else 3.0)
+    figure, plots = panels(len(pairs), height=5.0 if len(pairs) == 1 else 3.0)
     shown: Ints = at_most(np.arange(len(truth)), 500)
-    for axes, (x, y) in zip(panels, pairs, strict=True):
+    for axes, (x, y) in zip(plots, pairs, strict=True):
         edges = grids[x][::2], grids[y][::2]
         mass = np.histogram2d(values[:, x], values[:, y], edges, weights=weight)[0]
         centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]

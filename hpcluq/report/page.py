@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from hpcluq.errors import RunError
-from hpcluq.report import figures, tables
+from hpcluq.report import design, figures, tables
 from hpcluq.stages.ensemble import failures
 from hpcluq.stages.findings import all_findings
 from hpcluq.store.files import write_text
@@ -42,6 +42,8 @@ class Part:
 
 
 PARTS = [
+    Part("Ranking", "design", design.ranking, "The best experiments. MOCU is the gap between the two lines."),
+    Part("Campaigns", "campaign", design.campaigns, "Each way to order the experiments, with its standard error."),
     Part("Failed members", "predicted", figures.failed, "Failed members in red, and finished ones in grey."),
     Part("Updated densities", "summary", figures.densities, "Each parameter before and after the observations."),
     Part("Joint density", "summary", figures.joint, "The updated density of each pair; darker is likelier."),

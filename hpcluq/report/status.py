@@ -5,6 +5,7 @@ from typing import Any
 from hpcluq.report.tables import Table
 from hpcluq.report.terminal import console, show_table
 from hpcluq.stages.ensemble import failures
+from hpcluq.stages.job import ENSEMBLES
 from hpcluq.store.group import Group
 from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
@@ -22,7 +23,7 @@ def study_status(store: Store) -> dict[str, Any]:
         "stages": stages,
         "failures": [
             {"ensemble": name, "member": member, "reason": reason}
-            for name in ("predicted", "observed")
+            for name in ENSEMBLES
             for member, reason in sorted(failures(store[name]).items())
         ],
     }
@@ -33,7 +34,7 @@ def _progress(group: Group) -> dict[str, Any]:
     attributes, blocks, complete = group.attributes, group.blocks, group.is_complete()
     if not blocks:
         return {"complete": complete, "done": int(complete), "failed": 0, "total": 1 if attributes else None}
-    if attributes["inputs"]:
+    if group.name not in ENSEMBLES:
         done, failed = sum(blocks[index].stop - blocks[index].start for index in group.partials()), 0
     else:
         partials = group.partials(complete=False).values()

@@ -17,9 +17,14 @@ class Table:
 
 
 def headline_tables(store: Store) -> list[Table]:
-    if not store["summary"].attributes:
-        return [ensembles(store)]
-    return [parameters(store), *([events(store)] if "event" in store["summary"] else []), clusters(store)]
+    found = []
+    if store["summary"].attributes:
+        found += [parameters(store), *([events(store)] if "event" in store["summary"] else []), clusters(store)]
+    elif store["predicted"].attributes:
+        found.append(ensembles(store))
+    if store["design"].attributes:
+        found += [uncertainty(store), experiments(store)]
+    return found + ([campaigns(store)] if store["campaign"].is_complete() else [])
 
 
 def ensembles(store: Store) -> Table:
@@ -92,3 +97,32 @@ def kernels(store: Store) -> Table:
     ]
     note = "Information is the share of the parameters' variance that a density estimate on these QoI can resolve."
     return Table("Kernels", ["cluster", "kernel", "QoI", "variance", "information", ""], rows, note)
+
+
+def uncertainty(store: Store) -> Table:
+    robust, mocu, error = (float(store["design"].read(key)) for key in ("robust_cost", "mocu", "mocu_standard_error"))
+    row = [f"{robust:.6g}", f"{robust - mocu:.4g}", f"{mocu:.4g} ± {error:.1g}"]
+    return Table("Cost of uncertainty", ["robust cost", "mean cost", "MOCU"], [row])
+
+
+def experiments(store: Store) -> Table:
+    design = store["design"]
+    names, gains, left, chances = map(design.read, ("experiment", "expected_reduction", "expected_mocu", "probability"))
+    best = [index for index in np.argsort(-gains, kind="stable") if 0 < chances[index] < 1][:8]
+    rows = [[str(names[i]), f"{gains[i]:.3g}", f"{left[i]:.4g}", f"{chances[i]:.2f}"] for i in best]
+    chosen = design.attributes["next_experiment"]
+    note = f"Next experiment: {chosen}" if chosen else "No experiment can help: none is expected to lower MOCU."
+    return Table("Experiments", ["experiment", "expected reduction", "expected MOCU", "chance of true"], rows, note)
+
+
+def campaigns(store: Store) -> Table:
+    group = store["campaign"]
+    means, floor = group.read("mocu").mean(axis=0), group.read("floor").mean()
+    shown = [count for count in (1, 2, 3, 5, 9, 18) if count < means.shape[1]]
+    possible = means[0, 0] - floor
+    rows = [
+        [str(name), *(f"{(curve[0] - curve[count]) / possible:.1%}" if possible > 0 else "" for count in shown)]
+        for name, curve in zip(group.read("strategy"), means, strict=True)
+    ]
+    note = f"The share of the way from MOCU {means[0, 0]:.5g} to its floor, {floor:.5g}, on average over true systems."
+    return Table("Campaigns", ["order", *(f"after {count}" for count in shown)], rows, note)

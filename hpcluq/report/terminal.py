@@ -25,7 +25,10 @@ LOG_SECONDS = 30.0
 
 def console(stderr: bool = False) -> Console:
     """A console on which users' text stays text."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    screen = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+    if not screen.is_terminal:
+        screen.width = 120
+    return screen
 
 
 @contextmanager
@@ -72,9 +75,10 @@ def show_table(screen: Console, table: Table) -> None:
     for row in table.rows:
         grid.add_row(*map(Text, row))
     screen.print(f"\n{table.title}", style="bold")
-    screen.print(grid)
+    if table.rows:
+        screen.print(grid)
     if table.note:
-        screen.print(table.note, style="dim", soft_wrap=True)
+        screen.print(table.note, soft_wrap=True)
 
 
 def show_summary(store: Store) -> None:

@@ -17,6 +17,7 @@ from hpcluq.store.store import Store
 
 T = TypeVar("T")
 Progress = Callable[[str, int, int], None]  # (stage, done, total)
+ENSEMBLES = "predicted", "observed"
 BLOCK_BYTES = 16 * 2**20
 IN_FLIGHT = 4096
 STOP_SECONDS = 2.0
@@ -41,7 +42,7 @@ class Stage:
     @property
     def fingerprint(self) -> dict[str, Any]:
         """As the group's attributes record it. Analysis is also redone by a new release; simulations never are."""
-        release = {"hpcluq": __version__} if self.inputs else {}
+        release = {"hpcluq": __version__} if self.name not in ENSEMBLES else {}
         return json.loads(json.dumps({"settings": {**self.settings, **release}, "inputs": self.inputs}))
 
     def is_in(self, store: Store) -> bool:

@@ -13,7 +13,7 @@ from hpcluq import __version__
 from hpcluq.cluster.profile import Profile
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import InputError, RunError
-from hpcluq.stages.job import Job, Observer
+from hpcluq.stages.job import ENSEMBLES, Job, Observer
 from hpcluq.store.group import DamagedError
 from hpcluq.store.lock import own
 from hpcluq.store.store import Store
@@ -114,10 +114,10 @@ def _prepare(plan: Plan, job: Job, discard: bool) -> None:
         ensemble.guard(store)
     for ensemble in plan.ensembles:
         ensemble.prepare(job)
-    for name, attributes in store.stages().items():
+    for name in store.stages():
         if name not in plan.steps:
             store.remove_derived(name)
-            if attributes["inputs"]:
+            if name not in ENSEMBLES:
                 store[name].remove()
     packages = {"hpcluq": __version__} | {name: version(name) for name in PACKAGES}
     store.describe({"study": plan.study.model_dump(mode="json"), "stages": list(plan.steps), "packages": packages})

@@ -8,8 +8,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hpcluq.errors import RunError
+from hpcluq.models.costs import System
 from hpcluq.models.program import Output
 from hpcluq.stages.block import LARGEST_BATCH, run_pilot
+from hpcluq.stages.design import unit_samples
 from hpcluq.stages.execute import Executed
 from hpcluq.stages.job import block_size
 from hpcluq.stages.simulate import Simulated
@@ -40,17 +42,30 @@ def estimate(plan: Plan) -> Estimate:
         batch, seconds = run_pilot(simulated[0].recipe, simulated[0].parameters[:count])
         if len(batch.failures) == len(batch.series):
             raise RunError(f"The trial member failed: {batch.failures[0]}")
+    members = sum(one.members for one in simulated)
+    if (design := plan.study.design) and not simulated:
+        members, seconds, folder_bytes = design.samples, _try_cost(design.system()), 16
     usage = [resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)]
     memory = sum(usage) * (1 if sys.platform == "darwin" else 1024) + ANALYSIS_BYTES * ("qoi" in plan.steps)
-    memory += BLOCK_COPIES * max(one.row_bytes * block_size(one.members, one.row_bytes) for one in ensembles)
+    memory += BLOCK_COPIES * max(
+        (one.row_bytes * block_size(one.members, one.row_bytes) for one in ensembles), default=0
+    )
 
-    disk = folder_bytes * sum(one.members for one in simulated)
+    disk = folder_bytes * members
     for one in ensembles:
         values = len(one.names) + 1
         if (section := plan.filter) is not None:
             values += one.channel_count * (section.points + 2 * section.knots[1]) + 8
         disk += one.members * (one.row_bytes + 8 * values)
-    return Estimate(sum(one.members for one in simulated), seconds, memory, disk)
+    return Estimate(members, seconds, memory, disk)
+
+
+def _try_cost(system: System) -> float:
+    samples = system.box.at(unit_samples(system, 0, slice(0, 128)))
+    system.cost(samples[:1])
+    began = time.monotonic()
+    system.cost(samples)
+    return (time.monotonic() - began) / len(samples)
 
 
 def _try_program(ensemble: Executed) -> tuple[Output, float, int]:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from hpcluq.numerics.arrays import within
 from hpcluq.numerics.events import holds
 from hpcluq.readers.parameters import find_names
 from hpcluq.stages.coverage import check_coverage
+from hpcluq.stages.design import rank_experiments, sample_costs, simulate_campaigns
 from hpcluq.stages.dynamics import DynamicsSection, classify, learn_dynamics
 from hpcluq.stages.ensemble import Ensemble
 from hpcluq.stages.filter import FilterSection, Selection, run_filter
@@ -33,7 +35,7 @@ class Plan:
     @property
     def threads(self) -> bool:
         """Whether threads will do as workers."""
-        return not self.study.model or self.study.model.releases_gil
+        return all(part.releases_gil for part in (self.study.model, self.study.design) if part)
 
     @property
     def ranks(self) -> int:
@@ -47,7 +49,9 @@ class Plan:
 
 def plan_study(study: Study) -> Plan:
     """A section asks for its stage and all those before it. With none, the study is a plain ensemble."""
-    ensembles = [build_ensemble(study, "predicted", study.predicted, list(study.parameters))]
+    ensembles = []
+    if study.predicted:
+        ensembles.append(build_ensemble(study, "predicted", study.predicted, list(study.parameters)))
     if study.observed:
         ensembles.append(build_ensemble(study, "observed", study.observed, ensembles[0].names))
     steps: dict[str, Callable[[Job], None]] = {ensemble.name: ensemble.fill for ensemble in ensembles}
@@ -71,6 +75,11 @@ def plan_study(study: Study) -> Plan:
         steps["ratio"] = partial(compute_ratio, section=inversion)
         steps["inversion"] = partial(invert, section=inversion)
         steps["summary"] = partial(summarise, initial=study.parameters, events=inversion.events)
+    if design := study.design:
+        given: dict[str, Any] = {"section": design, "system": design.system()}
+        steps |= {"costs": partial(sample_costs, **given), "design": partial(rank_experiments, **given)}
+        if design.campaign:
+            steps["campaign"] = partial(simulate_campaigns, **given)
     return Plan(study, ensembles, steps, section)
 
 

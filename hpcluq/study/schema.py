@@ -2,13 +2,15 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, model_validator
 
 from hpcluq.errors import suggest
 from hpcluq.models.adcirc import AdcircModel
+from hpcluq.models.costs import KuramotoDesign, UserDesign
 from hpcluq.models.distributions import Distribution
 from hpcluq.models.external import ExternalModel
 from hpcluq.models.function import FunctionModel
+from hpcluq.models.kuramoto import KuramotoModel
 from hpcluq.models.ode import Oscillator, Selkov, UserOde
 from hpcluq.models.pyclaw import PyclawModel
 from hpcluq.numerics.designs import Design
@@ -28,6 +30,11 @@ def _design(name: Any) -> Any:
 
 def _kind(table: Any) -> Any:
     return {**table, "kind": keyword(table["kind"])} if isinstance(table, dict) and "kind" in table else table
+
+
+def _design_kind(table: Any) -> str:
+    own = table.keys() & {"cost", "bounds", "experiments"} if isinstance(table, dict) else isinstance(table, UserDesign)
+    return "user" if own else "kuramoto"
 
 
 class EnsembleSection(Section):
@@ -60,26 +67,34 @@ class Study(Section):
     seed: NonNegativeInt = 0
     model: (
         Annotated[
-            Oscillator | Selkov | UserOde | FunctionModel | ExternalModel | AdcircModel | PyclawModel,
+            Oscillator | Selkov | UserOde | FunctionModel | ExternalModel | AdcircModel | PyclawModel | KuramotoModel,
             Field(discriminator="kind"),
             BeforeValidator(_kind),
         ]
         | None
     ) = None
     parameters: dict[str, Distribution] = Field(default={}, max_length=MOST_PARAMETERS)
-    predicted: EnsembleSection
+    predicted: EnsembleSection | None = None
     observed: ObservedSection | None = None
     filter: FilterSection | None = None
     dynamics: DynamicsSection | None = None
     qoi: QoiSection | None = None
     inversion: InversionSection | None = None
+    design: (
+        Annotated[
+            Annotated[KuramotoDesign, Tag("kuramoto")] | Annotated[UserDesign, Tag("user")], Discriminator(_design_kind)
+        ]
+        | None
+    ) = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for name, ensemble in ("predicted", self.predicted), ("observed", self.observed):
             if ensemble and not ensemble.file and not self.model:
                 raise ValueError(f"[{name}] needs a [model] to run, or a file of series")
-        if self.predicted.members and not self.parameters:
+        if not self.predicted and (self.model_fields_set - {"seed", "design"} or not self.design):
+            raise ValueError("give a [predicted] section, for an ensemble, or a [design] section alone")
+        if self.predicted and self.predicted.members and not self.parameters:
             raise ValueError("[predicted] draws members, so [parameters] must give a distribution for each parameter")
         if self.inversion and not self.observed:
             raise ValueError("[inversion] needs an [observed] section")

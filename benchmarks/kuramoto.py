@@ -74,9 +74,7 @@ def costs():
         if cuda.is_available():
             mine = common.best_time(partial(ours, couplings, criterion="horizon", device="cuda"), 3)[0]
             other = common.best_time(partial(baseline_on_gpu(len(everyone)), everyone, couplings), 2)[0]
-            print(
-                f"GPU, {len(omega)} oscillators: {mine * 5:.2f} µs a sample, {other / mine:.1f} times the baseline's speed."
-            )
+            print(f"GPU, {len(omega)} oscillators: {mine * 5:.2f} µs a sample, {other / mine:.1f} times as fast.")
     common.show(["Oscillators", "Baseline, µs a sample", "locked", "Speed-up", "horizon", "Speed-up"], rows)
 
 

@@ -25,7 +25,7 @@ def test_reference_mocu_and_ranking(tmp_path, name, robust, mocu, best):
     design = run(study(name), tmp_path)["design"]
     assert design.robust_cost == pytest.approx(robust, abs=1e-5)
     assert design.mocu == pytest.approx(mocu, abs=0.003)
-    assert design.mocu_standard_error == pytest.approx(design.cost.std() / 20_000**0.5, rel=1e-3)
+    assert design.mocu_standard_error == pytest.approx(design.cost.std().item() / 20_000**0.5, rel=1e-3)
     gains = (design.mocu - design.expected_mocu).to_series().nlargest(len(best))
     assert gains.to_dict() == pytest.approx(best, abs=1e-5)
     assert list(gains.index) == list(best)
@@ -80,7 +80,7 @@ def test_the_authors_estimate_by_horizon_and_trimming(tmp_path):
     settings = study()["design"]
     corner = control_cost(settings["frequencies"], [settings["lower"]], control_frequency=1.16666, criterion="horizon")
     assert run(study(criterion="horizon", samples=4000), tmp_path)["design"].robust_cost == pytest.approx(
-        corner, abs=2e-4
+        corner[0], abs=2e-4
     )
 
 

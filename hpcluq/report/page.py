@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from hpcluq.errors import RunError
-from hpcluq.report import design, figures, tables
+from hpcluq.report import design, figures, tables, transfer
 from hpcluq.stages.ensemble import failures
 from hpcluq.stages.findings import all_findings
 from hpcluq.store.files import write_text
@@ -42,6 +42,9 @@ class Part:
 
 
 PARTS = [
+    Part("Coherent sets", "transfer", transfer.sets, "Sets that seldom mix. Eigenvalues near 1 count them."),
+    Part("Movie", "movie", transfer.frames, "Some frames, with the first row of cells at the bottom."),
+    Part("Forecasts", "prior", transfer.held_out, "The error one frame ahead, on frames left out of each fit."),
     Part("Ranking", "design", design.ranking, "The best experiments. MOCU is the gap between the two lines."),
     Part("Campaigns", "campaign", design.campaigns, "Each way to order the experiments, with its standard error."),
     Part("Failed members", "predicted", figures.failed, "Failed members in red, and finished ones in grey."),

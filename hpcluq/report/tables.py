@@ -24,6 +24,8 @@ def headline_tables(store: Store) -> list[Table]:
         found.append(ensembles(store))
     if store["design"].attributes:
         found += [uncertainty(store), experiments(store)]
+    if store["transfer"].attributes:
+        found += [coherent_sets(store), forecasts(store)]
     return found + ([campaigns(store)] if store["campaign"].is_complete() else [])
 
 
@@ -126,3 +128,39 @@ def campaigns(store: Store) -> Table:
     ]
     note = f"The share of the way from MOCU {means[0, 0]:.5g} to its floor, {floor:.5g}, on average over true systems."
     return Table("Campaigns", ["order", *(f"after {count}" for count in shown)], rows, note)
+
+
+def coherent_sets(store: Store) -> Table:
+    transfer = store["transfer"]
+    membership, matrix, density = (np.nan_to_num(transfer.read(key)) for key in ("membership", "matrix", "stationary"))
+    rows = []
+    for label in range(membership.shape[1]):
+        own = (membership.argmax(axis=1) == label) & membership.any(axis=1)
+        stays = f"{(matrix @ own)[own].mean():.1%}" if own.any() else ""
+        rows.append(
+            [
+                str(label),
+                f"{own.sum():,}",
+                f"{(membership[own, label] < 0.9).sum():,}",
+                stays,
+                f"{density[own].sum():.2f}",
+            ]
+        )
+    note = "Leading eigenvalues: " + ", ".join(f"{value:.3f}" for value in transfer.read("eigenvalue")[: len(rows) + 3])
+    return Table(
+        "Coherent sets", ["set", "cells", "under 90% sure", "stays for a frame", "stationary mass"], rows, note
+    )
+
+
+def forecasts(store: Store) -> Table:
+    prior = store["prior"]
+    errors, about = prior.read("held_out_error"), prior.attributes
+    rows = [
+        [str(name), f"{one.mean():.3f}"] for name, one in zip(prior.read("forecaster"), errors, strict=True) if len(one)
+    ]
+    scales = (
+        f"{name} {value * (1 if name == 'roughness' else about['unit']):.3g}" for name, value in about["scales"].items()
+    )
+    return Table(
+        "Held-out frames", ["forecast", "Hellinger distance"], rows, f"The prior's scales: {', '.join(scales)}."
+    )

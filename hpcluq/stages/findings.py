@@ -21,7 +21,7 @@ UNSOUND = "The result is not sound."
 
 def all_findings(store: Store) -> list[str]:
     found = [line for name in ("predicted", "observed") for line in _failed(store[name])]
-    return found + store["summary"].attributes.get("findings", [])
+    return found + [line for name in ("summary", "transfer") for line in store[name].attributes.get("findings", [])]
 
 
 def inversion_findings(store: Store) -> list[str]:

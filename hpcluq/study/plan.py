@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from hpcluq.errors import InputError
+from hpcluq.models.costs import DesignSection
 from hpcluq.models.program import Program
 from hpcluq.numerics.arrays import within
 from hpcluq.numerics.events import holds
@@ -19,17 +20,22 @@ from hpcluq.stages.ensemble import Ensemble
 from hpcluq.stages.filter import FilterSection, Selection, run_filter
 from hpcluq.stages.inversion import compute_ratio, invert
 from hpcluq.stages.job import Job
+from hpcluq.stages.matrices import PASSES, check_prior, choose_prior, fit_members, kalman_pass
+from hpcluq.stages.movie import TransferSection, load_movie, store_movie
 from hpcluq.stages.qoi import QoiSection, learn_qoi, transform
 from hpcluq.stages.summary import summarise
+from hpcluq.stages.transfer import analyse_members, summarise_transfer
 from hpcluq.study.ensembles import build_ensemble
 from hpcluq.study.schema import Study
+
+Steps = dict[str, Callable[[Job], None]]
 
 
 @dataclass(frozen=True)
 class Plan:
     study: Study
     ensembles: list[Ensemble]
-    steps: dict[str, Callable[[Job], None]]  # by the name of the group that each writes
+    steps: Steps  # by the name of the group that each writes
     filter: FilterSection | None
 
     @property
@@ -54,7 +60,7 @@ def plan_study(study: Study) -> Plan:
         ensembles.append(build_ensemble(study, "predicted", study.predicted, list(study.parameters)))
     if study.observed:
         ensembles.append(build_ensemble(study, "observed", study.observed, ensembles[0].names))
-    steps: dict[str, Callable[[Job], None]] = {ensemble.name: ensemble.fill for ensemble in ensembles}
+    steps: Steps = {ensemble.name: ensemble.fill for ensemble in ensembles}
 
     section = None
     if study.filter or study.dynamics or study.qoi or study.inversion:
@@ -75,12 +81,30 @@ def plan_study(study: Study) -> Plan:
         steps["ratio"] = partial(compute_ratio, section=inversion)
         steps["inversion"] = partial(invert, section=inversion)
         steps["summary"] = partial(summarise, initial=study.parameters, events=inversion.events)
-    if design := study.design:
-        given: dict[str, Any] = {"section": design, "system": design.system()}
-        steps |= {"costs": partial(sample_costs, **given), "design": partial(rank_experiments, **given)}
-        if design.campaign:
-            steps["campaign"] = partial(simulate_campaigns, **given)
+    steps |= _design_steps(study.design) if study.design else {}
+    steps |= _transfer_steps(study.transfer) if study.transfer else {}
     return Plan(study, ensembles, steps, section)
+
+
+def _design_steps(section: DesignSection) -> Steps:
+    given: dict[str, Any] = {"section": section, "system": section.system()}
+    steps: Steps = {"costs": partial(sample_costs, **given), "design": partial(rank_experiments, **given)}
+    return steps | ({"campaign": partial(simulate_campaigns, **given)} if section.campaign else {})
+
+
+def _transfer_steps(section: TransferSection) -> Steps:
+    movie = load_movie(section)
+    check_prior(section, movie)
+    given: dict[str, Any] = {"section": section, "movie": movie}
+    passes = range(PASSES + 1) if "kalman" in section.method else ()
+    return {
+        "movie": partial(store_movie, movie=movie),
+        "prior": partial(choose_prior, **given),
+        **{f"kalman/{step}": partial(kalman_pass, **given, step=step) for step in passes},
+        "matrices": partial(fit_members, **given),
+        "transport": partial(analyse_members, **given),
+        "transfer": partial(summarise_transfer, section=section),
+    }
 
 
 def _filter(section: FilterSection, planned: list[Ensemble], index: int, job: Job) -> None:

@@ -18,6 +18,7 @@ from hpcluq.section import File, Section, keyword
 from hpcluq.stages.dynamics import DynamicsSection
 from hpcluq.stages.filter import FilterSection
 from hpcluq.stages.inversion import InversionSection
+from hpcluq.stages.movie import TransferSection
 from hpcluq.stages.qoi import QoiSection
 
 MOST_MEMBERS = 20_000_000
@@ -80,6 +81,7 @@ class Study(Section):
     dynamics: DynamicsSection | None = None
     qoi: QoiSection | None = None
     inversion: InversionSection | None = None
+    transfer: TransferSection | None = None
     design: (
         Annotated[
             Annotated[KuramotoDesign, Tag("kuramoto")] | Annotated[UserDesign, Tag("user")], Discriminator(_design_kind)
@@ -92,8 +94,10 @@ class Study(Section):
         for name, ensemble in ("predicted", self.predicted), ("observed", self.observed):
             if ensemble and not ensemble.file and not self.model:
                 raise ValueError(f"[{name}] needs a [model] to run, or a file of series")
-        if not self.predicted and (self.model_fields_set - {"seed", "design"} or not self.design):
-            raise ValueError("give a [predicted] section, for an ensemble, or a [design] section alone")
+        if not self.predicted and (
+            self.model_fields_set - {"seed", "design", "transfer"} or not (self.design or self.transfer)
+        ):
+            raise ValueError("give a [predicted] section, for an ensemble, or a [design] or [transfer] section")
         if self.predicted and self.predicted.members and not self.parameters:
             raise ValueError("[predicted] draws members, so [parameters] must give a distribution for each parameter")
         if self.inversion and not self.observed:

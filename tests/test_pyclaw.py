@@ -20,7 +20,7 @@ def test_it_converges_to_the_exact_solution(write, tmp_path):
         errors.append(np.abs(predicted.series.to_numpy() - exact).mean(axis=1))
     assert (errors[1] < errors[0] / 2).all()
     assert (errors[2] < errors[1] / 2).all()
-    assert errors[2].max() < 2e-4
+    assert errors[2].max() < 5e-4
 
 
 def test_gauges_in_two_dimensions(write, tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray
 from conftest import ROOT, command, run, shipped
 from running import MPIEXEC, needs_mpi
 
@@ -114,5 +115,5 @@ def test_mpi_gives_the_same_design(slow):
     assert slow.start(*arguments, launcher=(MPIEXEC, "-n", "3")).wait(120) == 0
     assert slow.status()["complete"]
     ranks, local = (run(study(campaign={"systems": 4}), out) for out in (slow.out, slow.folder / "local"))
-    assert ranks["design"].to_dataset().equals(local["design"].to_dataset())
-    assert ranks["campaign"].to_dataset().equals(local["campaign"].to_dataset())
+    for name in "design", "campaign":
+        xarray.testing.assert_allclose(ranks[name].to_dataset(), local[name].to_dataset(), rtol=1e-9, atol=1e-12)

@@ -19,9 +19,15 @@ from hpcluq.numerics.events import holds
 from hpcluq.numerics.kde import Kde
 from hpcluq.numerics.kernel_pca import kernel_pca
 from hpcluq.numerics.kernels import Kernel
+from hpcluq.numerics.moments import Moments
 from hpcluq.numerics.scaling import by_column
 
 NAMES = "linear", "rbf", "sigmoid", "poly", "cosine"
+
+
+def log_ratios(points, predicted, observed):
+    below, above = map(Kde, (predicted, observed), ratio.bandwidths(Moments.of(predicted), Moments.of(observed)))
+    return above.log_density(points) - below.log_density(points)
 
 
 def assert_equal_up_to_sign(ours, theirs, atol):
@@ -43,7 +49,7 @@ def test_qoi_and_ratios_equal_luqs(label):
     assert chosen.explained == pytest.approx(luq["explained_variance"][label], abs=1e-12)
     theirs = np.vstack([luq["predicted_qoi"][here], luq["observed_qoi"][seen]])
     assert_equal_up_to_sign(np.vstack([predicted, observed]), theirs, 1e-10)
-    np.testing.assert_allclose(np.exp(ratio.log_ratio(predicted, predicted, observed)), luq["ratio"][here], rtol=1e-9)
+    np.testing.assert_allclose(np.exp(log_ratios(predicted, predicted, observed)), luq["ratio"][here], rtol=1e-9)
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -130,7 +136,7 @@ def test_the_update_pushes_forward_to_the_observed_density_and_keeps_the_rest():
     rng = np.random.default_rng(0)
     x, y = rng.normal(size=(2, 6000))
     predicted, observed = (x + y)[:, None], rng.normal(0.5, 0.6, (3000, 1))
-    log_ratio = ratio.log_ratio(predicted, predicted, observed)
+    log_ratio = log_ratios(predicted, predicted, observed)
     kept = ratio.accept(ratio.weights(log_ratio, np.zeros(6000, int), np.ones(1)), rng)
     assert np.exp(log_ratio).mean() == pytest.approx(1, abs=0.03)
     assert stats.kstest((x + y)[kept], stats.norm(0.5, 0.6).cdf).statistic < 0.04
@@ -140,7 +146,7 @@ def test_the_update_pushes_forward_to_the_observed_density_and_keeps_the_rest():
 @pytest.mark.parametrize("count", [1, 2, 50])
 def test_few_or_identical_observations_weigh_the_members_around_them(count):
     predicted = np.random.default_rng(0).random((2000, 2))
-    log_ratio = ratio.log_ratio(predicted, predicted, np.tile([0.3, 0.6], (count, 1)))
+    log_ratio = log_ratios(predicted, predicted, np.tile([0.3, 0.6], (count, 1)))
     np.testing.assert_allclose(
         ratio.weights(log_ratio, np.zeros(2000, int), np.ones(1)) @ predicted, [0.3, 0.6], atol=0.02
     )

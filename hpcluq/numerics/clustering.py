@@ -16,7 +16,7 @@ def cluster(features: Floats, method: Method, clusters: int, seed: int) -> Ints:
     from threadpoolctl import threadpool_limits
 
     clusters = min(clusters, len(np.unique(features.round(9), axis=0)))
-    if clusters == 1 or method == "none":
+    if clusters == 1:
         return np.zeros(len(features), np.int64)
     if method == "kmeans":
         model = KMeans(clusters, n_init=10, random_state=seed)

@@ -17,25 +17,6 @@ MOSTLY = 0.6
 EDGE = 0.04
 
 
-def filter_error(series: Floats, residual: Floats, knots: Ints) -> Floats:
-    """How far filtered values may be from the noise-free signal, as a root mean square, shape (member, channel).
-
-    `series` is (member, time, channel). White noise, measured by second differences, averages out over the samples.
-    The rest of the spline's residual, which is its own bias or correlated noise, counts in full.
-    """
-    samples = np.maximum(np.isfinite(series).sum(axis=1), 1)
-    bends = np.diff(series, 2, axis=1) ** 2
-    white = np.minimum(np.nansum(bends, axis=1) / (6 * np.maximum(np.isfinite(bends).sum(axis=1), 1)), residual**2)
-    fitted = np.minimum((2 * knots - 2) / samples, 0.5)  # The share of the noise that the spline takes up.
-    return np.sqrt(white * fitted / (1 - fitted) + residual**2 - white)
-
-
-def longest_gap(times: Floats, series: Floats, window: tuple[float, float]) -> Floats:
-    """The longest stretch of the window without a sample, as a share of it, shape (member, channel)."""
-    latest = np.maximum.accumulate(np.where(np.isfinite(series), times[:, None], window[0]), axis=1)
-    return np.diff(latest, axis=1, prepend=window[0], append=window[1]).max(axis=1) / (window[1] - window[0])
-
-
 @dataclass(frozen=True)
 class Match:
     """Each observation's nearest member, and its distance over what chance allows. Above 1, it is unpredictable."""
@@ -45,7 +26,7 @@ class Match:
 
 
 class Ensemble:
-    """Predicted filtered values, with their `filter_error`, ready for nearest-member searches."""
+    """Predicted filtered values, with their likely errors, ready for nearest-member searches."""
 
     def __init__(self, values: Floats, error: Floats) -> None:
         self.values, self.error = values, error

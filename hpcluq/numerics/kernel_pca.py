@@ -92,3 +92,10 @@ def _in_member_space(features: Floats, kernel: Kernel, most: int) -> tuple[Compo
     values, vectors, shares = _leading(gram, most, definite=kernel.name != "sigmoid" and kernel.coef0 >= 0)
     weights = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
     return Components(kernel, features, weights, means @ weights, shares), vectors * np.sqrt(values)
+
+
+def linear_from_moments(kernel: Kernel, covariance: Floats, count: int, most: int) -> Components:
+    """Ordinary PCA of centred features, from their covariance alone. An axis's largest entry is positive."""
+    _, axes, shares = _leading(covariance, most)
+    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(shares))])
+    return Components(kernel, axes.T, np.eye(len(shares)), np.zeros(len(shares)), shares).first(count)

@@ -14,22 +14,31 @@ def quantiles(values: Floats, weight: Floats, levels: list[float]) -> Floats:
 
 
 def density(grid: Floats, values: Floats, weight: Floats | None = None) -> Floats:
-    """A weighted Scott's-rule KDE on an even grid, as SciPy defines it, but never narrower than the grid's step."""
-    share = np.full(len(values), 1.0 / len(values)) if weight is None else weight / weight.sum()
+    """A weighted Scott's-rule KDE on an even grid, as SciPy defines it, but never narrower than the grid's step.
+
+    `weight` may have a column for each of several weightings. They all use the first one's bandwidth. Over 10,000
+    values are first gathered into bins of a twentieth of it.
+    """
+    shares = np.full(len(values), 1.0 / len(values)) if weight is None else weight / weight.sum(axis=0)
+    share = shares.reshape(len(values), -1)[:, 0]
     size = effective_size(share)
     variance = share @ (values - share @ values) ** 2 * size / max(size - 1.0, 1e-6)
     width = max(np.sqrt(variance) * scott_factor(size, 1), grid[1] - grid[0])
-    total = np.zeros(len(grid))
+    if len(values) > 10_000 and shares.ndim == 1:
+        bins = np.clip((values - grid[0]) * 20 / width + 200.5, 0, 20 * len(grid) + 400).astype(int)
+        shares = np.bincount(bins, shares)
+        values = grid[0] + (np.arange(len(shares)) - 200) * width / 20
+    total = np.zeros((len(grid), *shares.shape[1:]))
     for rows in tiles(len(values), len(grid)):
-        exponents = (values[rows, None] - grid) ** 2 * (-0.5 / width**2)
-        total += share[rows] @ np.exp(np.maximum(exponents, -100.0))
+        exponents = (grid[:, None] - values[rows]) ** 2 * (-0.5 / width**2)
+        total += np.exp(np.maximum(exponents, -100.0)) @ shares[rows]
     return total / (width * np.sqrt(2 * np.pi))
 
 
 def updated_density(grid: Floats, values: Floats, weight: Floats, labels: Ints) -> Floats:
     """The paper's marginal: one weighted KDE for each cluster, mixed by the clusters' weights."""
-    clusters = [labels == label for label in np.unique(labels[weight > 0])]
-    return np.sum([weight[rows].sum() * density(grid, values[rows], weight[rows]) for rows in clusters], axis=0)
+    clusters = [labels == label for label in np.unique(labels[weight.reshape(len(labels), -1)[:, 0] > 0])]
+    return np.sum([weight[rows].sum(axis=0) * density(grid, values[rows], weight[rows]) for rows in clusters], axis=0)
 
 
 def l1_distance(grid: Floats, first: Floats, second: Floats) -> float:

@@ -6,16 +6,20 @@ from typing import Literal
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, at_most, ranks
-from hpcluq.numerics.kde import scott_factor, whitener
+from hpcluq.numerics.arrays import Floats, Ints, at_most, ranks
+from hpcluq.numerics.kde import Kde, scott_factor
 from hpcluq.numerics.kernel_pca import Components, kernel_pca
-from hpcluq.numerics.kernels import Kernel, squared_distances
+from hpcluq.numerics.kernels import Kernel
+from hpcluq.numerics.moments import Moments
+from hpcluq.numerics.resolution import explained, guessed
 
 Rule = Literal["informative", "variance"]
 MOST_QOI = 20
 SPECTRUM = 10  # Eigenvalues to keep for the report.
 MEMBERS_PER_QOI = 3
 INFORMATION_SLACK = 0.05
+WORTHWHILE = 0.01  # What a further QoI, or a further cluster, must add to the information.
+LINEAR = Kernel("linear", 1.0, 1, 0.0)
 
 
 @dataclass(frozen=True)
@@ -55,19 +59,34 @@ def choose(found: Sequence[Candidate], rule: Rule, variance: float | None) -> in
     return max(range(len(found)), key=merit)
 
 
+def _in_bandwidths(qoi: Floats) -> Floats:
+    return qoi @ Kde(qoi, Moments.of(qoi).covariance * scott_factor(*qoi.shape) ** 2).whiten if qoi.shape[1] else qoi
+
+
 def information(qoi: Floats, parameters: Floats) -> float:
     """The share of the parameters' variance that a density estimate on these QoI can resolve, from about 0 to 1.
 
-    Each member's parameter ranks are predicted from the other members', weighted by the kernel that the inversion's
-    KDE will use. Heavy tails widen that kernel, so they score badly too.
+    Heavy tails widen that estimate's kernel, so they score badly too.
     """
-    if qoi.shape[1] == 0:
-        return 0.0
-    white = (qoi - qoi.mean(axis=0)) @ whitener(qoi) / scott_factor(*qoi.shape)
     some = at_most(np.arange(len(qoi)), 400)
-    distances = squared_distances(white[some], white[some])
-    np.fill_diagonal(distances, np.inf)
-    weights = np.exp(-0.5 * (distances - distances.min(axis=1, keepdims=True)))
     truth = ranks(parameters[some])
-    guess = weights @ truth / weights.sum(axis=1, keepdims=True)
-    return float(1.0 - ((truth - guess) ** 2).mean() / max(truth.var(axis=0).mean(), 1e-12))
+    return float(explained(truth, guessed(_in_bandwidths(qoi)[some], truth)).mean())
+
+
+def automatic_count(features: Floats, parameters: Floats) -> int:
+    """The fewest linear components, at most one for each parameter, that say about as much as any number does."""
+    scores = kernel_pca(features, LINEAR, min(parameters.shape[1], MOST_QOI))[1][
+        :, : (len(features) - 1) // MEMBERS_PER_QOI
+    ]
+    said = np.array([information(scores[:, :count], parameters) for count in range(1, scores.shape[1] + 1)])
+    return 1 + int((said >= said.max() - WORTHWHILE).argmax()) if len(said) else 1
+
+
+def clustered_information(features: Floats, parameters: Floats, labels: Ints) -> float:
+    """The same share for a whole ensemble, if each of these clusters gets its own linear QoI."""
+    truth = ranks(parameters)
+    guess = np.empty_like(truth)
+    for own in (labels == label for label in np.unique(labels)):
+        scores = kernel_pca(features[own], LINEAR, min(parameters.shape[1], MOST_QOI))[1]
+        guess[own] = guessed(_in_bandwidths(scores[:, : (own.sum() - 1) // MEMBERS_PER_QOI]), truth[own])
+    return float(explained(truth, guess).mean())

@@ -3,7 +3,8 @@
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints, Mask
-from hpcluq.numerics.kde import Kde, covariance, scott_factor, whitener
+from hpcluq.numerics.kde import scott_factor
+from hpcluq.numerics.moments import Moments
 
 
 def too_few(observations: int, dimension: int) -> bool:
@@ -11,22 +12,18 @@ def too_few(observations: int, dimension: int) -> bool:
     return observations < 5 * dimension
 
 
-def log_ratio(points: Floats, predicted: Floats, observed: Floats) -> Floats:
-    """Equation 4.4 in one cluster: log(observed density / predicted density) at `points`. All are (member, QoI).
+def bandwidths(predicted: Moments, observed: Moments) -> tuple[Floats, Floats]:
+    """The covariances of the kernels for one cluster's predicted and observed densities, by Scott's rule.
 
-    Both densities are Scott's-rule KDEs. In no direction is the observed bandwidth narrower than the members' spacing
-    or, with too few observations, than the predicted bandwidth. Without any QoI, the members are alike: the ratio is 1.
+    In no direction is the observed bandwidth narrower than the members' spacing or, with too few observations, than
+    the predicted bandwidth.
     """
-    members, dimension = predicted.shape
-    if len(observed) == 0 or dimension == 0:
-        return np.full(len(points), 0.0 if len(observed) else -np.inf)
-    whiten = whitener(predicted)
-    width = scott_factor(members, dimension)
-    floor = width if too_few(len(observed), dimension) else min(width, members ** (-1.0 / dimension))
-    variances, axes = np.linalg.eigh(covariance(observed @ whiten) * scott_factor(len(observed), dimension) ** 2)
-    above = Kde(observed @ whiten, axes * np.maximum(variances, floor**2) @ axes.T)
-    below = Kde(predicted @ whiten, width**2 * np.eye(dimension))
-    return above.log_density(points @ whiten) - below.log_density(points @ whiten)
+    dimension, root = len(predicted.mean), np.linalg.cholesky(predicted.covariance)
+    width, whiten = scott_factor(predicted.count, dimension), np.linalg.inv(root)
+    floor = width if too_few(observed.count, dimension) else min(width, predicted.count ** (-1.0 / dimension))
+    variances, axes = np.linalg.eigh(whiten @ observed.covariance @ whiten.T)
+    variances = np.maximum(variances * scott_factor(max(observed.count, 1), dimension) ** 2, floor**2)
+    return width**2 * predicted.covariance, root @ axes * variances @ (root @ axes).T
 
 
 def weights(log_ratios: Floats, labels: Ints, shares: Floats) -> Floats:

@@ -21,7 +21,7 @@ class Scaling:
 
 def by_channel(values: Floats) -> Scaling:
     """Centre each column, and give each channel unit mean variance. Distances within a channel keep their shape."""
-    return _scaling(values, np.sqrt(values.var(axis=0).mean(axis=0)))
+    return _scaling(values.mean(axis=0), np.sqrt(values.var(axis=0).mean(axis=0)))
 
 
 def by_column(values: Floats) -> Scaling:
@@ -29,11 +29,14 @@ def by_column(values: Floats) -> Scaling:
 
     Without that floor, a time at which the members hardly differ would be blown up, and only noise is there.
     """
-    spread = values.std(axis=0)
-    return _scaling(values, np.maximum(spread, SPREAD_FLOOR * spread.max(axis=0)))
+    return standardising(values.mean(axis=0), values.std(axis=0))
 
 
-def _scaling(values: Floats, spread: Floats) -> Scaling:
-    mean = values.mean(axis=0)
+def standardising(mean: Floats, spread: Floats) -> Scaling:
+    """`by_column`, from each column's mean and standard deviation, shape (point, channel)."""
+    return _scaling(mean, np.maximum(spread, SPREAD_FLOOR * spread.max(axis=0)))
+
+
+def _scaling(mean: Floats, spread: Floats) -> Scaling:
     varies = spread > 1e-11 * np.abs(mean).max(axis=0)
     return Scaling(mean.ravel(), np.divide(1.0, spread, out=np.zeros_like(mean), where=varies).ravel())

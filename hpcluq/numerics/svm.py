@@ -46,7 +46,10 @@ def train(features: Floats, labels: Ints, kernel: Kernel, penalty: float) -> Cla
         ]
     )
     sign = -1.0 if len(classes) == 2 else 1.0  # With two classes, scikit-learn's positive side is the second.
-    return Classifier(kernel, svm.support_vectors_, sign * weights, sign * svm.intercept_, classes)
+    vectors = svm.support_vectors_
+    if kernel.name == "linear":  # Each decision is then one plane, however many vectors support it.
+        vectors, weights = weights.T @ vectors, np.eye(weights.shape[1])
+    return Classifier(kernel, vectors, sign * weights, sign * svm.intercept_, classes)
 
 
 def folds(members: int, count: int, seed: int) -> list[Ints]:

@@ -140,11 +140,12 @@ def densities(store: Store) -> Figure:
     names = summary.read("parameter")[:MOST_PARAMETERS]
     figure, plots = panels(len(names), height=3.2)
     grids, logarithmic = summary.read("grid"), summary.read("logarithmic")
+    lower, upper = summary.read("updated_density_lower"), summary.read("updated_density_upper")
     curves = {kind: summary.read(f"{kind}_density") for kind in ("initial", "updated", "true")}
     for index, (axes, name) in enumerate(zip(plots, names, strict=True)):
         grid = grids[index]
         scale = np.log(10) * grid if logarithmic[index] else 1.0
-        axes.fill_between(grid, curves["updated"][index] * scale, color=UPDATED, alpha=0.12, linewidth=0)
+        axes.fill_between(grid, lower[index] * scale, upper[index] * scale, color=UPDATED, alpha=0.2, linewidth=0)
         for (kind, curve), colour, style in zip(curves.items(), (INITIAL, UPDATED, TRUE), ("-", "-", ":"), strict=True):
             if np.isfinite(curve[index]).all():
                 axes.plot(grid, curve[index] * scale, style, color=colour, label=kind, linewidth=2)

@@ -48,7 +48,9 @@ PARTS = [
     Part("Ranking", "design", design.ranking, "The best experiments. MOCU is the gap between the two lines."),
     Part("Campaigns", "campaign", design.campaigns, "Each way to order the experiments, with its standard error."),
     Part("Failed members", "predicted", figures.failed, "Failed members in red, and finished ones in grey."),
-    Part("Updated densities", "summary", figures.densities, "Each parameter before and after the observations."),
+    Part(
+        "Updated densities", "summary", figures.densities, "Each parameter before and after, with a 95% bootstrap band."
+    ),
     Part("Joint density", "summary", figures.joint, "The updated density of each pair; darker is likelier."),
     Part("Series", "predicted", figures.ensemble, "A sample of the members.", tables.ensembles),
     Part("Filter", "filter/predicted", figures.splines, "Three series, their splines, and the values that are kept."),

@@ -19,7 +19,8 @@ class Table:
 def headline_tables(store: Store) -> list[Table]:
     found = []
     if store["summary"].attributes:
-        found += [parameters(store), *([events(store)] if "event" in store["summary"] else []), clusters(store)]
+        found += [parameters(store), *([events(store)] if "event" in store["summary"] else [])]
+        found.append(clusters(store) if "mean_ratio" in store["inversion"] else noise(store))
     elif store["predicted"].attributes:
         found.append(ensembles(store))
     if store["design"].attributes:
@@ -39,13 +40,27 @@ def ensembles(store: Store) -> Table:
 
 
 def parameters(store: Store) -> Table:
-    keys = "parameter", "initial_mean", "mean", "std", "lower", "upper", "initial_l1_distance", "l1_distance"
-    header, rows = ["parameter", "initial mean", "updated mean", "std", "95% interval", "L1 distance"], []
-    for name, initial, mean, std, lower, upper, before, after in zip(*map(store["summary"].read, keys), strict=True):
+    keys = (
+        "parameter",
+        "initial_mean",
+        "mean",
+        "std",
+        "lower",
+        "upper",
+        "informed",
+        "initial_l1_distance",
+        "l1_distance",
+    )
+    header, rows = ["parameter", "initial mean", "updated mean", "std", "95% interval", "informed", "L1 distance"], []
+    for name, initial, mean, std, lower, upper, informed, before, after in zip(
+        *map(store["summary"].read, keys), strict=True
+    ):
         digits = int(np.clip(3 + np.log10(abs(mean) / std), 4, 12)) if std > 0 and mean else 4
         numbers = [f"{value:.{digits}g}" for value in (initial, mean, lower, upper)]
         distance = f"{before:.3f} -> {after:.3f}" if np.isfinite(after) else ""
-        rows.append([str(name), *numbers[:2], f"{std:.3g}", " to ".join(numbers[2:]), distance])
+        rows.append(
+            [str(name), *numbers[:2], f"{std:.3g}", " to ".join(numbers[2:]), "yes" if informed else "no", distance]
+        )
     if not any(row[-1] for row in rows):
         return Table("Parameters", header[:-1], [row[:-1] for row in rows])
     note = "L1 distance: the integral of |p - q|, from the observations' true parameters, before and after the update."
@@ -70,9 +85,27 @@ def clusters(store: Store) -> Table:
             else ["0", ""]
         )
         rows.append([str(label), f"{members:,}", f"{observations:,}", *qoi, f"{ratio:.2f}" if observations else ""])
-    size, accepted = float(result.read("effective_sample_size")), result.read("accepted").sum()
-    note = f"A mean ratio near 1 is consistent. Effective sample size {size:,.0f}; {accepted:,} members accepted."
+    note = f"A mean ratio near 1 is consistent. {_sample_size(store)}"
     return Table("Diagnostics", ["cluster", "predicted", "observed", "QoI", "variance", "mean ratio"], rows, note)
+
+
+def noise(store: Store) -> Table:
+    found, levels = store["inversion"].attributes["noise"], store["likelihood"].read("noise")
+    rows = [
+        [
+            str(channel),
+            f"{level:.3g}",
+            "stated" if found["stated"] else "estimated",
+            f"{level * found['noise_factor']:.3g}",
+        ]
+        for channel, level in zip(store["filter/observed"].read("channel"), levels, strict=True)
+    ]
+    return Table("Diagnostics", ["channel", "noise", "", "as used"], rows, _sample_size(store))
+
+
+def _sample_size(store: Store) -> str:
+    size, accepted = float(store["inversion"].read("effective_sample_size")), store["inversion"].read("accepted").sum()
+    return f"Effective sample size {size:,.0f}; {accepted:,} members accepted."
 
 
 def classifiers(store: Store) -> Table:

@@ -4,7 +4,8 @@ from functools import partial
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Ints, at_most
+from hpcluq.errors import RunError
+from hpcluq.numerics.arrays import Ints, Mask, at_most
 from hpcluq.numerics.coverage import Ensemble, edges
 from hpcluq.stages.filter import per_member, sample
 from hpcluq.stages.job import Job, Stage
@@ -33,6 +34,17 @@ def _match_block(store: Store, rows: slice) -> tuple[Arrays, None]:
     nearest, misfit = np.full(len(values), -1), np.full(len(values), np.nan)
     nearest[usable], misfit[usable] = members[match.nearest], match.misfit
     return {"nearest": nearest, "misfit": misfit}, None
+
+
+def used_observations(store: Store, keep: bool) -> Mask:
+    """Those that the inversion takes: the predictable ones or, with `keep`, all that could be filtered."""
+    misfit = store["coverage"].read("misfit")
+    if not (used := np.isfinite(misfit) if keep else misfit <= 1).any():
+        raise RunError(
+            f"The ensemble can't predict any of the {len(misfit):,} observations. The likely cause: "
+            f'{likely_cause(store)}. To invert them regardless, set unpredictable = "keep" in [inversion].'
+        )
+    return used
 
 
 def likely_cause(store: Store) -> str:

@@ -12,6 +12,7 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.clustering import Method, cluster
 from hpcluq.numerics.designs import stream
 from hpcluq.numerics.kernels import Kernel, KernelName
+from hpcluq.numerics.qoi import WORTHWHILE, clustered_information
 from hpcluq.numerics.scaling import Scaling, by_channel
 from hpcluq.section import Keyword, Section, keyword
 from hpcluq.stages.filter import per_member, sample
@@ -20,6 +21,7 @@ from hpcluq.store.group import Arrays, Column, Layout
 from hpcluq.store.store import Store
 
 TRAINING = 4000  # Clusters and the classifier are learned from at most this many members.
+MOST_AUTOMATIC, OBSERVATIONS_EACH = 6, 80
 
 
 class KernelSection(Section):
@@ -48,32 +50,37 @@ def _method(name: Any) -> Any:
 
 class DynamicsSection(Section):
     method: Annotated[Method, BeforeValidator(_method)] = "kmeans"
-    clusters: int = Field(default=3, ge=1, le=50)
+    clusters: Annotated[int, Field(ge=1, le=50)] | Literal["auto"] = "auto"
     folds: int = Field(default=10, ge=2, le=100)
     proposals: list[Annotated[SvmSection, BeforeValidator(name_or_table)]] = Field(
         default=["linear", "rbf", "poly", "sigmoid"], min_length=1, validate_default=True
     )
 
 
-def learn_dynamics(job: Job, section: DynamicsSection) -> None:
-    stage = Stage("dynamics", {**section.model_dump(), "seed": job.seed}, ["filter/predicted"])
-    job.whole(stage, partial(_learn, job, section))
+def learn_dynamics(job: Job, section: DynamicsSection, observations: int | None) -> None:
+    most = (
+        MOST_AUTOMATIC if observations is None else int(np.clip(observations // OBSERVATIONS_EACH, 1, MOST_AUTOMATIC))
+    )
+    settings = {**section.model_dump(), "seed": job.seed, "exact": job.exact}
+    stage = Stage("dynamics", settings | {"most": most if section.clusters == "auto" else None}, ["filter/predicted"])
+    job.whole(stage, partial(_learn, job, section, most))
 
 
-def _learn(job: Job, section: DynamicsSection) -> Layout:
-    store, seed = job.store, int(stream(job.seed, "dynamics").integers(2**31))
-    scaling, labels = job.submit("dynamics", _cluster, store, section, seed).result()
+def _learn(job: Job, section: DynamicsSection, most: int) -> Layout:
+    seed, members = int(stream(job.seed, "dynamics").integers(2**31)), job.store["predicted"].attributes["members"]
+    training = members if job.exact else TRAINING
+    scaling, features, labels = job.submit("dynamics", _cluster, job.store, section, training, most, seed).result()
     scores, best = [], section.proposals[0]
     if labels.any():
         # The first proposal's folds run side by side. The others give up once they can't beat it.
         held_out = svm.folds(len(labels), section.folds, seed)
-        test = partial(_cross_validate, store, scaling, labels)
+        test = partial(_cross_validate, features, labels)
         halves = job.map("dynamics", test, [(best, held_out[half::2], np.inf) for half in (0, 1)])
         mistakes = sum(wrong for wrong, _ in halves)
         rivals = [(proposal, held_out, mistakes) for proposal in section.proposals[1:]]
         scores = [(mistakes, len(labels)), *job.map("dynamics", test, rivals)]
         best = section.proposals[int(np.argmin([wrong for wrong, _ in scores]))]
-    classifier = job.submit("dynamics", _train, store, scaling, labels, best).result()
+    classifier = job.submit("dynamics", svm.train, features, labels, best.build(features.shape[1]), best.C).result()
     return Layout(
         variables={
             "mean": (("feature",), scaling.mean),
@@ -84,6 +91,7 @@ def _learn(job: Job, section: DynamicsSection) -> Layout:
         },
         attributes={
             "clusters": len(classifier.classes),
+            "training": len(labels),
             "kernel": asdict(classifier.kernel),
             "proposals": [
                 {"kernel": proposal.kernel, "mistakes": wrong, "tested": tested, "chosen": proposal is best}
@@ -93,25 +101,28 @@ def _learn(job: Job, section: DynamicsSection) -> Layout:
     )
 
 
-def _cluster(store: Store, section: DynamicsSection, seed: int) -> tuple[Scaling, Ints]:
-    values = sample(store, TRAINING)[1]
+def _cluster(
+    store: Store, section: DynamicsSection, training: int, most: int, seed: int
+) -> tuple[Scaling, Floats, Ints]:
+    """The training members' scaling, features and labels."""
+    rows, values = sample(store, training)
     scaling = by_channel(values)
-    return scaling, cluster(scaling(values), section.method, section.clusters, seed)
-
-
-def _features(store: Store, scaling: Scaling) -> Floats:
-    return scaling(sample(store, TRAINING)[1])
+    features = scaling(values)
+    if section.method == "none":
+        return scaling, features, np.zeros(len(rows), np.int64)
+    if section.clusters != "auto":
+        return scaling, features, cluster(features, section.method, section.clusters, seed)
+    # More clusters mean finer density estimates, for as long as each has enough members and observations.
+    parameters, counts = store["predicted"].read("parameters", rows), range(1, min(most, max(len(rows) // 200, 1)) + 1)
+    options = [cluster(features, section.method, count, seed) for count in counts]
+    merits = [clustered_information(features, parameters, labels) - WORTHWHILE * labels.max() for labels in options]
+    return scaling, features, options[int(np.argmax(merits))]
 
 
 def _cross_validate(
-    store: Store, scaling: Scaling, labels: Ints, proposal: SvmSection, held_out: list[Ints], give_up: float
+    features: Floats, labels: Ints, proposal: SvmSection, held_out: list[Ints], give_up: float
 ) -> tuple[int, int]:
-    kernel = proposal.build(len(scaling.mean))
-    return svm.cross_validate(_features(store, scaling), labels, kernel, proposal.C, held_out, give_up)
-
-
-def _train(store: Store, scaling: Scaling, labels: Ints, proposal: SvmSection) -> svm.Classifier:
-    return svm.train(_features(store, scaling), labels, proposal.build(len(scaling.mean)), proposal.C)
+    return svm.cross_validate(features, labels, proposal.build(features.shape[1]), proposal.C, held_out, give_up)
 
 
 def classify(job: Job, ensemble: str) -> None:

@@ -74,22 +74,26 @@ def run_filter(job: Job, ensemble: Ensemble, section: FilterSection, selection: 
 
 
 def _filter_block(source: Group, section: FilterSection, selection: Selection, rows: slice) -> tuple[Arrays, int]:
-    from hpcluq.numerics.coverage import filter_error, longest_gap
     from hpcluq.numerics.filtering import filter_series
+    from hpcluq.numerics.quality import filter_quality
 
     times = source.read("time")
     inside = within(times, selection.window)
-    times, series = times[inside], read_series(source, rows)[:, inside, selection.channels]
+    times, series = times[inside], read_series(source, rows)[:, inside]
+    series = series if series.shape[2] == 1 else series[..., selection.channels]
     result = filter_series(
         times, series, points=section.points, tolerance=section.tolerance, knots=section.knots, window=selection.window
     )
     allowed = max(LONGEST_GAP, 1.001 * np.diff(times).max() / (selection.window[1] - selection.window[0]))
-    usable: Any = ((longest_gap(times, series, selection.window) <= allowed) & np.isfinite(result.residual)).all(axis=1)
+    error, gap = filter_quality(
+        times, series, selection.window, result.residual, np.isfinite(result.knot_times).sum(axis=1)
+    )
+    usable: Any = ((gap <= allowed) & np.isfinite(result.residual)).all(axis=1)
     return {
         "filtered": np.where(usable[:, None, None], result.values, np.nan),
         "knot_time": result.knot_times,
         "knot_value": result.knot_values,
-        "error": filter_error(series, result.residual, np.isfinite(result.knot_times).sum(axis=1)),
+        "error": error,
         "usable": usable,
     }, int(usable.sum())
 

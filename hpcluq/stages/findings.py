@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from hpcluq.numerics.ratio import too_few
 from hpcluq.stages.coverage import likely_cause
 from hpcluq.stages.ensemble import DONE, FAILED, failures
 from hpcluq.stages.filter import LONGEST_GAP
+from hpcluq.stages.likelihood import BIAS, BIAS_SHARE
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
@@ -25,7 +27,8 @@ def all_findings(store: Store) -> list[str]:
 
 
 def inversion_findings(store: Store) -> list[str]:
-    return [*_bias(store), *_unused(store), *_unpredictable(store), *_clusters(store)]
+    method = _clusters if "mean_ratio" in store["inversion"] else _noise
+    return [*_bias(store), *_unused(store), *_unpredictable(store), *method(store), *_size(store)]
 
 
 def _naming(group: Group, members: Ints) -> str:
@@ -103,8 +106,39 @@ def _clusters(store: Store) -> Iterator[str]:
                 else "The density estimates are poor: use more members, or fewer QoI"
             )
             yield f"The mean ratio of {name} is {mean_ratio[label]:.2f}, where 1 is consistent. {cause}."
-    if (size := float(result.read("effective_sample_size"))) < FEW_EFFECTIVE:
+
+
+def _size(store: Store) -> Iterator[str]:
+    if (size := float(store["inversion"].read("effective_sample_size"))) < FEW_EFFECTIVE:
         yield f"The result rests on about {size:.0f} effective members. Use more members, or a narrower initial range."
+
+
+def _noise(store: Store) -> Iterator[str]:
+    found = store["inversion"].attributes["noise"]
+    factor, level = found["noise_factor"], "stated" if found["stated"] else "sample-to-sample"
+    if factor > 1.5:
+        yield (
+            f"The residuals act as noise of {factor:.1f} times the {level} level, so that is what the likelihood uses. "
+            "The noise may be larger or correlated in time, the predictions noisy, or the members too few."
+        )
+    elif factor < 0.7 and found["stated"]:
+        yield f"The residuals show {factor:.2g} times the stated noise, so that is what the likelihood uses."
+    if found["bias"] > BIAS:
+        verdict = f"{UNSOUND} " if found["bias_share"] > BIAS_SHARE else ""
+        yield f"{verdict}The observations share a misfit of {found['bias']:.1f} times their noise. Is the model biased?"
+
+
+def uninformed(names: list[str], parameters: list[dict[str, Any]]) -> list[str]:
+    found = []
+    for name, one in zip(names, parameters, strict=True):
+        if not one["informed"]:
+            found.append(f"The data do not inform {name}, so its updated density is little more than its initial one.")
+        elif one["blind_probability"] > 0.05:
+            found.append(
+                f"The data can't tell {name} apart from about {one['blind_from']:.3g} to {one['blind_to']:.3g}. The "
+                "probability of that stretch is informed, but not the density's shape within it."
+            )
+    return found
 
 
 def _bias(store: Store) -> Iterator[str]:

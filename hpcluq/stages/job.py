@@ -78,6 +78,7 @@ class Job:
     retry: bool = False  # Whether to run failed members again.
     workers: int | None = None
     profile: Profile = field(default_factory=Profile)
+    exact: bool = False  # Whether large studies forgo the approximations that keep them quick.
     ran: set[str] = field(default_factory=set)
     running: set[Future[Any]] = field(default_factory=set)
 

@@ -1,16 +1,19 @@
 """Learn each cluster's quantities of interest by kernel PCA, and map both ensembles onto them."""
 
 from dataclasses import asdict
-from functools import partial
+from functools import partial, reduce
+from operator import add
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BeforeValidator, Field, model_validator
 
 from hpcluq.numerics import qoi
-from hpcluq.numerics.kernel_pca import Components
+from hpcluq.numerics.arrays import Mask
+from hpcluq.numerics.kernel_pca import Components, linear_from_moments
 from hpcluq.numerics.kernels import Kernel
-from hpcluq.numerics.scaling import Scaling, by_column
+from hpcluq.numerics.moments import Moments
+from hpcluq.numerics.scaling import Scaling, by_column, standardising
 from hpcluq.section import Keyword, Section
 from hpcluq.stages.dynamics import KernelSection, name_or_table
 from hpcluq.stages.filter import per_member, sample
@@ -22,7 +25,7 @@ TRAINING = 3000  # A cluster's map is learned from at most this many of its memb
 
 
 class QoiSection(Section):
-    count: int | None = Field(default=None, ge=1, le=qoi.MOST_QOI)
+    count: Annotated[int, Field(ge=1, le=qoi.MOST_QOI)] | Literal["auto"] | None = None
     variance: float | None = Field(default=None, gt=0, lt=1)
     kernels: list[Annotated[KernelSection, BeforeValidator(name_or_table)]] = Field(
         default=["linear", "rbf", "sigmoid", "poly", "cosine"], min_length=1, validate_default=True
@@ -37,13 +40,15 @@ class QoiSection(Section):
 
 
 def learn_qoi(job: Job, section: QoiSection) -> None:
-    job.whole(Stage("qoi", section.model_dump(), ["dynamics/predicted"]), partial(_learn, job, section))
+    job.whole(
+        Stage("qoi", section.model_dump() | {"exact": job.exact}, ["dynamics/predicted"]), partial(_learn, job, section)
+    )
 
 
 def _learn(job: Job, section: QoiSection) -> Layout:
     """The clusters' maps lie end to end in the store, each padded with zeros to the most components of any."""
     clusters = range(job.store["dynamics"].attributes["clusters"])
-    learned = job.map("qoi", _learn_cluster, [(job.store, section, label) for label in clusters])
+    learned = job.map("qoi", _learn_cluster, [(job.store, section, label, job.exact) for label in clusters])
     width = max(1, *(components.count for _, components, _ in learned))
 
     def padded(array: Any) -> Any:
@@ -74,12 +79,16 @@ def _learn(job: Job, section: QoiSection) -> Layout:
     )
 
 
-def _learn_cluster(store: Store, section: QoiSection, label: int) -> tuple[Scaling, Components, dict[str, Any]]:
-    rows, values = sample(store, TRAINING, store["dynamics/predicted"].read("cluster") == label)
+def _learn_cluster(
+    store: Store, section: QoiSection, label: int, exact: bool
+) -> tuple[Scaling, Components, dict[str, Any]]:
+    own = store["dynamics/predicted"].read("cluster") == label
+    rows, values = sample(store, len(own) if exact else TRAINING, own)
     if len(rows) == 0:  # The classifier gave this cluster no member. One stand-in yields a map without components.
         rows, values = sample(store, 1)
     parameters, scaling = store["predicted"].read("parameters", rows), by_column(values)
-    count = section.count or (None if section.variance else min(parameters.shape[1], qoi.MOST_QOI))
+    wanted = section.count if isinstance(section.count, int) else None
+    count = wanted or (None if section.variance else qoi.automatic_count(scaling(values), parameters))
     kernels = [kernel.build(len(scaling.mean)) for kernel in section.kernels]
     found = qoi.candidates(scaling(values), parameters, kernels, count, section.variance)
     best = qoi.choose(found, section.choose, section.variance)
@@ -93,7 +102,30 @@ def _learn_cluster(store: Store, section: QoiSection, label: int) -> tuple[Scali
         }
         for index, one in enumerate(found)
     ]
-    return scaling, found[best].components, {"wanted": count, "candidates": candidates}
+    components, method = found[best].components, "exact" if len(rows) >= own.sum() else "landmarks"
+    if method == "landmarks" and components.kernel.name == "linear" and values[0].size <= 2000:
+        scaling, components = _from_all_members(store, own, components, values.shape[1:])
+        method = "summed moments"
+    return (
+        scaling,
+        components,
+        {"members": int(own.sum()), "method": method, "wanted": wanted, "candidates": candidates},
+    )
+
+
+def _from_all_members(
+    store: Store, own: Mask, sampled: Components, shape: tuple[int, ...]
+) -> tuple[Scaling, Components]:
+    """The linear map exactly, a block at a time."""
+    group, features = store["filter/predicted"], int(np.prod(shape))
+    moments = reduce(
+        add, (Moments.of(group.read("filtered", rows)[own[rows]].reshape(-1, features)) for rows in group.blocks)
+    )
+    scaling = standardising(
+        moments.mean.reshape(shape), np.sqrt(moments.squares.diagonal() / moments.count).reshape(shape)
+    )
+    covariance = moments.squares * np.outer(scaling.gain, scaling.gain)
+    return scaling, linear_from_moments(sampled.kernel, covariance, sampled.count, len(sampled.spectrum))
 
 
 def transform(job: Job, ensemble: str) -> None:

@@ -63,6 +63,7 @@ def execute(plan: Plan, options: Options, observer: Observer) -> Store:
                 options.retry,
                 options.workers,
                 options.profile,
+                plan.study.exact,
             )
             _prepare(plan, job, options.discard)
             try:

@@ -18,11 +18,13 @@ from hpcluq.stages.design import rank_experiments, sample_costs, simulate_campai
 from hpcluq.stages.dynamics import DynamicsSection, classify, learn_dynamics
 from hpcluq.stages.ensemble import Ensemble
 from hpcluq.stages.filter import FilterSection, Selection, run_filter
-from hpcluq.stages.inversion import compute_ratio, invert
+from hpcluq.stages.inversion import invert
 from hpcluq.stages.job import Job
+from hpcluq.stages.likelihood import learn_frame, project
 from hpcluq.stages.matrices import PASSES, check_prior, choose_prior, fit_members, kalman_pass
 from hpcluq.stages.movie import TransferSection, load_movie, store_movie
 from hpcluq.stages.qoi import QoiSection, learn_qoi, transform
+from hpcluq.stages.ratio import compute_ratio
 from hpcluq.stages.summary import summarise
 from hpcluq.stages.transfer import analyse_members, summarise_transfer
 from hpcluq.study.ensembles import build_ensemble
@@ -68,17 +70,25 @@ def plan_study(study: Study) -> Plan:
         if not isinstance(study.model, Program):  # Only running a program shows its times and channels.
             _select(section, ensembles)
         steps |= {f"filter/{one.name}": partial(_filter, section, ensembles, i) for i, one in enumerate(ensembles)}
-    if study.dynamics or study.qoi or study.inversion:
-        steps["dynamics"] = partial(learn_dynamics, section=study.dynamics or DynamicsSection(method="none"))
+    # The likelihood needs neither clusters nor QoI, so with it they are learned only if the study asks.
+    by_ratio = study.inversion and study.inversion.method == "ratio"
+    if study.dynamics or study.qoi or by_ratio:
+        observations = ensembles[1].members if study.observed else None
+        dynamics = study.dynamics or DynamicsSection(method="none", clusters=1)
+        steps["dynamics"] = partial(learn_dynamics, section=dynamics, observations=observations)
         steps |= {f"dynamics/{one.name}": partial(classify, ensemble=one.name) for one in ensembles}
-    if study.qoi or study.inversion:
+    if study.qoi or by_ratio:
         steps["qoi"] = partial(learn_qoi, section=study.qoi or QoiSection())
         steps |= {f"qoi/{one.name}": partial(transform, ensemble=one.name) for one in ensembles}
-    if inversion := study.inversion:
+    if (inversion := study.inversion) and study.observed:
         for event in inversion.events.values():
             holds(event, dict(zip(ensembles[0].names, ensembles[0].parameters[:1].T, strict=True)))
         steps["coverage"] = check_coverage
-        steps["ratio"] = partial(compute_ratio, section=inversion)
+        if by_ratio:
+            steps["ratio"] = partial(compute_ratio, keep=inversion.keep)
+        else:
+            steps["likelihood"] = partial(learn_frame, noise=study.observed.noise)
+            steps |= {f"likelihood/{one.name}": partial(project, ensemble=one.name) for one in ensembles}
         steps["inversion"] = partial(invert, section=inversion)
         steps["summary"] = partial(summarise, initial=study.parameters, events=inversion.events)
     steps |= _design_steps(study.design) if study.design else {}

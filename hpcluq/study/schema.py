@@ -66,6 +66,7 @@ class ObservedSection(EnsembleSection):
 
 class Study(Section):
     seed: NonNegativeInt = 0
+    exact: bool = False
     model: (
         Annotated[
             Oscillator | Selkov | UserOde | FunctionModel | ExternalModel | AdcircModel | PyclawModel | KuramotoModel,

@@ -1,0 +1,83 @@
+"""Large studies: a million members, growth in each dimension, the approximations' error, and the binned KDE."""
+
+import subprocess
+import sys
+import tempfile
+import time
+
+import common  # isort: skip
+import numpy as np
+import psutil
+from accuracy import shipped
+from scipy.stats import gaussian_kde
+
+import hpcluq
+from hpcluq.numerics.kde import BinnedKde
+
+
+def command(**settings):
+    """Seconds, and the peak GiB of all processes together."""
+    overrides = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
+    with tempfile.TemporaryDirectory() as out:
+        arguments = [sys.executable, "-m", "hpcluq", "run", common.ROOT / "configs/oscillator.toml", "--no-report"]
+        began, peak = time.perf_counter(), 0
+        process = psutil.Popen(
+            [*arguments, "--out", out, *overrides], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        )
+        while process.poll() is None:
+            peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+            time.sleep(0.05)
+        assert process.returncode == 0
+        return time.perf_counter() - began, peak / 2**30
+
+
+def growth():
+    rows, long = [], {"model__channels": '["y", "v"]'}
+    for name, key, small, extra in [
+        ("Members", "predicted__members", 100_000, {}),
+        ("Observations", "observed__members", 10_000, {}),
+        ("Times, in two channels", "model__times__count", 5000, long),
+    ]:
+        for method in "ratio", "likelihood":
+            (first, _), (second, peak) = (
+                command(**extra, **{key: n}, inversion__method=method) for n in (small, 10 * small)
+            )
+            rows.append([f"{name}: {small:,} and ten times that", method, f"{first:.1f}, {second:.1f}", f"{peak:.2f}"])
+    common.show(["Oscillator study", "Method", "Seconds", "Peak GiB"], rows)
+
+
+def approximation():
+    for name in "oscillator", "selkov":
+        study = shipped(name) | {"predicted": {"members": 10_000}}
+        with tempfile.TemporaryDirectory() as out:
+            quick, exact = (hpcluq.run(study | {"exact": one}, out)["summary"].load() for one in (False, True))
+        distances = np.trapezoid(np.abs(quick.updated_density - exact.updated_density), exact.grid)
+        print(f"{name}, 10,000 members: the marginals are {distances.round(4)} from the exact methods'.")
+
+
+def kde():
+    rng = np.random.default_rng(0)
+    centres, points = (
+        np.column_stack([x := rng.normal(size=100_000), x**2 / 2 + rng.gamma(2, size=100_000)]) for _ in "ab"
+    )
+    exact = gaussian_kde(centres.T)
+
+    def binned():
+        grid = BinnedKde.covering(exact.covariance, centres.min(axis=0), centres.max(axis=0))
+        grid.add(centres)
+        return np.exp(grid.smoothed().log_density(points))
+
+    (ours, values), (theirs, truth) = common.best_time(binned), common.best_time(lambda: exact(points.T), 1)
+    error = np.abs(values / truth - 1)[truth > 0.01 * truth.max()].max()
+    print(f"KDE: {ours * 1e3:.0f} ms, {theirs / ours:,.0f} times SciPy's {theirs:.0f} s, within {error:.2%}.")
+    if common.installed("KDEpy"):
+        from KDEpy import FFTKDE
+
+        white = centres @ np.linalg.inv(np.linalg.cholesky(exact.covariance)).T
+        seconds = common.best_time(lambda: FFTKDE(bw=1).fit(white).evaluate(512))[0]
+        print(f"KDEpy, onto a grid of 512 by 512 and with no look-up: {seconds * 1e3:.0f} ms.")
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["growth", "approximation", "kde"]:
+        {"growth": growth, "approximation": approximation, "kde": kde}[part]()

@@ -63,7 +63,7 @@ def kde():
     exact = gaussian_kde(centres.T)
 
     def binned():
-        grid = BinnedKde.covering(exact.covariance, centres.min(axis=0), centres.max(axis=0))
+        grid = BinnedKde.covering(exact.covariance, [centres])
         grid.add(centres)
         return np.exp(grid.smoothed().log_density(points))
 

@@ -41,7 +41,9 @@ def run(study, out, **options):
     """The store, loaded, with the run's warnings joined in its attribute `said`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        tree = hpcluq.run(study, out, **options).load()
+        tree = hpcluq.run(study, out, **options)
+    for node in tree.subtree:  # DataTree.load() skips a variable that shares its name with a group.
+        node.to_dataset().load()
     tree.attrs["said"] = "\n".join(str(warning.message) for warning in caught if warning.category is UserWarning)
     return tree
 

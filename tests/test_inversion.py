@@ -128,7 +128,9 @@ def test_a_single_observation(tmp_path):
 def test_series_of_rank_one_leave_the_other_parameter_as_it_was(tmp_path):
     rng = np.random.default_rng(0)
     a, idle = rng.random((2, 2000))
-    tree = from_files(tmp_path, {"a": a, "idle": idle}, a[:, None] * TIMES, rng.uniform(0.2, 0.4, (200, 1)) * TIMES)
+    tree = from_files(
+        tmp_path, {"a": a, "idle": idle}, a[:, None] * TIMES, rng.uniform(0.2, 0.4, (200, 1)) * TIMES, qoi={"count": 2}
+    )
     np.testing.assert_allclose(tree["summary"]["mean"], [0.3, 0.5], atol=0.03)
     assert "only 1 of the 2 QoI" in tree.attrs["said"]
 

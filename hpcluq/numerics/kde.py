@@ -1,6 +1,6 @@
 """Gaussian kernel density estimates: exact, in logarithms so that they never underflow, or binned."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.kernels import tiles
 
-SPACING, REACH, MOST_NODES = 0.2, 5.5, 4_000_000  # A binned KDE's grid. The first two are in bandwidths.
+SPACING, REACH, MOST_NODES = 0.2, 5.5, 12_000_000  # A binned KDE's grid. The first two are in bandwidths.
 
 
 def scott_factor(points: float, dimension: int) -> float:
@@ -73,16 +73,16 @@ class BinnedKde:
     nodes: Floats  # counts at first; densities once smoothed
 
     @classmethod
-    def covering(cls, bandwidth: Floats, low: Floats, high: Floats) -> "BinnedKde | None":
-        """An empty grid for points within these bounds, or None if it would be too large."""
+    def covering(cls, bandwidth: Floats, blocks: Iterable[Floats]) -> "BinnedKde | None":
+        """An empty grid for these blocks of points, or None if it would be too large."""
         whiten = np.linalg.inv(np.linalg.cholesky(bandwidth)).T
-        middle, half = (low + high) / 2 @ whiten, (high - low) / 2 @ np.abs(whiten) + REACH
-        shape = np.ceil(2 * half / SPACING) + 2
-        return (
-            cls(whiten, middle - half, np.zeros(shape.astype(int)))
-            if len(shape) <= 3 and shape.prod() <= MOST_NODES
-            else None
+        ends = np.concatenate(
+            [[white.min(axis=0), white.max(axis=0)] for block in blocks if len(white := block @ whiten)]
         )
+        shape = np.ceil((np.ptp(ends, axis=0) + 2 * REACH) / SPACING) + 2
+        if len(shape) > 3 or shape.prod() > MOST_NODES:
+            return None
+        return cls(whiten, ends.min(axis=0) - REACH, np.zeros(shape.astype(int)))
 
     def _places(self, points: Floats) -> Floats:
         return ((points @ self.whiten - self.corner) / SPACING).T

@@ -14,25 +14,17 @@ class Moments:
     count: int
     mean: Floats
     squares: Floats  # about the mean
-    low: Floats
-    high: Floats
 
     @classmethod
     def of(cls, points: Floats) -> "Moments":
         mean = points.sum(axis=0) / max(len(points), 1)
-        bounds = points.min(axis=0, initial=np.inf), points.max(axis=0, initial=-np.inf)
-        return cls(len(points), mean, (points - mean).T @ (points - mean), *bounds)
+        return cls(len(points), mean, (points - mean).T @ (points - mean))
 
     def __add__(self, other: "Moments") -> "Moments":
         count, apart = self.count + other.count, other.mean - self.mean
         share = other.count / max(count, 1)
-        squares = self.squares + other.squares + self.count * share * np.outer(apart, apart)
         return Moments(
-            count,
-            self.mean + share * apart,
-            squares,
-            np.minimum(self.low, other.low),
-            np.maximum(self.high, other.high),
+            count, self.mean + share * apart, self.squares + other.squares + self.count * share * np.outer(apart, apart)
         )
 
     @property

@@ -19,7 +19,7 @@ from hpcluq.store.store import Store
 SAMPLE_BYTES = 64 * 2**20
 REFERENCE = 20_000  # Residuals are taken about the nearest of at most this many members.
 MOST_OBSERVATIONS = 20_000
-BIAS, BIAS_SHARE = 1.5, 0.15  # A shared residual beyond both of these is refused.
+BIAS, BIAS_SHARE = 0.5, 0.15  # A shared residual beyond the first is a warning, and beyond both is refused.
 
 
 def _series(store: Store, ensemble: str, rows: Any) -> Floats:

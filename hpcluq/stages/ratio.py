@@ -77,7 +77,7 @@ def _estimate(store: Store, keep: bool, label: int, exact: bool) -> Densities:
     for name, own, bandwidth in zip(("predicted", "observed"), moments, ratio.bandwidths(*moments), strict=True):
         if exact or own.count <= EXACT:
             found.append(Kde(np.concatenate(list(points(name))), bandwidth))
-        elif grid := BinnedKde.covering(bandwidth, own.low, own.high):
+        elif grid := BinnedKde.covering(bandwidth, points(name)):
             for block in points(name):
                 grid.add(block)
             found.append(grid.smoothed())

@@ -6,9 +6,10 @@ import tempfile
 import time
 
 import common  # isort: skip
+import baseline
 import numpy as np
 import psutil
-from accuracy import shipped
+from accuracy import oscillator, shipped
 from scipy.stats import gaussian_kde
 
 import hpcluq
@@ -46,6 +47,17 @@ def growth():
     common.show(["Oscillator study", "Method", "Seconds", "Peak GiB"], rows)
 
 
+def peer():
+    """The filter alone, which is nine tenths of LUQ's pipeline, on the paper's 2,300 series."""
+    rng, times = np.random.default_rng(0), np.linspace(1, 6, 501)
+    series = oscillator(times, rng.uniform(0.1, 1, (2300, 1)), rng.uniform(0.5, 1, (2300, 1)))
+    series[2000:] += rng.normal(0, 0.25, (300, 501))
+    seconds = common.best_time(
+        lambda: baseline.filter_series(times, series, points=16, tolerance=0.05, knots=(3, 10)), 1
+    )[0]
+    print(f"{baseline.NAME} filters 2,300 series in {seconds:.0f} s.")
+
+
 def approximation():
     for name in "oscillator", "selkov":
         study = shipped(name) | {"predicted": {"members": 10_000}}
@@ -79,5 +91,5 @@ def kde():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["growth", "approximation", "kde"]:
-        {"growth": growth, "approximation": approximation, "kde": kde}[part]()
+    for part in sys.argv[1:] or ["growth", "peer", "approximation", "kde"]:
+        {"growth": growth, "peer": peer, "approximation": approximation, "kde": kde}[part]()

@@ -63,4 +63,6 @@ def test_a_study_without_tuning_is_sound(tmp_path):
     untuned = {"filter": {}, "dynamics": {"clusters": "auto"}, "qoi": {"count": "auto"}}
     trees = [run(shipped("selkov", seed=seed) | untuned, tmp_path / str(seed)) for seed in range(5)]
     assert all(tree["dynamics"].attrs["clusters"] > 1 for tree in trees)
-    assert (np.median([tree["summary"].l1_distance for tree in trees], axis=0) <= [0.24, 0.10]).all()
+    left = [tree["summary"].l1_distance / tree["summary"].initial_l1_distance for tree in trees]
+    assert (np.median(left, axis=0) <= [0.6, 0.4]).all()
+    assert all(tree["summary"].informed.all() for tree in trees)

@@ -5,14 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hpcluq.errors import InputError, RunError
+    from hpcluq.luq import LUQ
     from hpcluq.numerics.control import control_cost
     from hpcluq.numerics.filtering import filter_series
     from hpcluq.study.api import run
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "RunError", "control_cost", "filter_series", "run"]
+__all__ = ["LUQ", "InputError", "RunError", "control_cost", "filter_series", "run"]
 
 _HOMES = {
+    "LUQ": "luq",
     "InputError": "errors",
     "RunError": "errors",
     "control_cost": "numerics.control",

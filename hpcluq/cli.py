@@ -6,7 +6,7 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,7 +17,7 @@ from hpcluq.cluster.uninterrupted import STOP_SIGNALS
 from hpcluq.errors import InputError, OutOfTime, RunError
 
 app = typer.Typer(
-    help="Run ensembles, and find the parameter distribution that explains noisy time series.",
+    help="Run ensembles to invert noisy time series, choose experiments, and find transport in movies.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -101,11 +101,27 @@ def run(
 
         plan = plan_study(load_study(study, overrides or ()))
         options = Options(out or default_out(study), where, workers, load_profile(profile), discard, retry)
-        with watching() as observer:
-            store = execute(plan, options, observer)
+        try:
+            with watching() as observer:
+                store = execute(plan, options, observer)
+        except RunError:
+            if report:
+                _report_failure(options.out)
+            raise
         show_summary(store)
         if report:
             write_report(store.folder)
+
+
+def _report_failure(out: Path) -> None:
+    """What a failed run got as far as may show why it failed. A folder that another run owns is left alone."""
+    from hpcluq.report.page import write_page
+    from hpcluq.store.lock import last_run
+    from hpcluq.store.store import Store
+
+    with suppress(InputError, RunError, OSError):
+        if last_run(out).get("pid") == os.getpid():
+            typer.echo(f"Report so far: {write_page(Store.open(out))}", err=True)
 
 
 @app.command()
@@ -171,6 +187,21 @@ def write_report(folder: Folder) -> None:
         from hpcluq.store.store import Store
 
         typer.echo(f"Report: {write_page(Store.open(folder))}")
+
+
+@app.command()
+def export(
+    folder: Folder,
+    form: Annotated[str, typer.Option("--format", metavar="csv|netcdf", help="Tables, or one file.")] = "csv",
+    to: Annotated[Path | None, typer.Option(metavar="PATH", help="Default: DIR/csv, or DIR/results.nc.")] = None,
+    series: Annotated[bool, typer.Option("--series", help="Include the members' series.")] = False,
+) -> None:
+    """Write a study's results as CSV or netCDF."""
+    with _messages():
+        from hpcluq.report import export
+        from hpcluq.store.store import Store
+
+        typer.echo("\n".join(map(str, export.export(Store.open(folder), to, form.lower(), series))))
 
 
 @app.command()

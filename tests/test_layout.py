@@ -3,7 +3,7 @@ import ast
 from conftest import ROOT
 
 LAYERS = [
-    {"cli", "report"},
+    {"cli", "report", "luq"},
     {"study"},
     {"stages"},
     {"models"},

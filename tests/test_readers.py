@@ -5,6 +5,7 @@ import xarray
 from conftest import oscillator_exact, run, small, uniform
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.io import savemat
 
 from hpcluq import InputError
 from hpcluq.readers.parameters import read_parameters
@@ -138,3 +139,47 @@ def test_files_that_do_not_fit_the_study(tmp_path):
     with pytest.raises(InputError, match="c = 5, outside"):
         run(study, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_long_tables_workbooks_matlab_zarr_and_folders(tmp_path):
+    wide = pd.DataFrame({"Time": [0, 0.5, 1], "a": EXPECTED[0], "b": EXPECTED[1]})
+    wide.melt("Time", var_name="Subject").dropna().sort_values("Time", kind="stable").to_csv(
+        tmp_path / "long.csv", index=False
+    )
+    with pd.ExcelWriter(tmp_path / "book.xlsx") as book:
+        pd.DataFrame({"About": ["two gauges"]}).to_excel(book, sheet_name="Notes", index=False)
+        wide.to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+        book.sheets["Data"]["A1"] = "A title"
+    savemat(tmp_path / "data.mat", {"t": wide.Time.to_numpy()[:, None], "zeta": np.transpose(EXPECTED)})
+    xarray.Dataset({"y": (("gauge", "time"), EXPECTED), "time": wide.Time.to_numpy()}).to_zarr(
+        tmp_path / "z", consolidated=False
+    )
+    (tmp_path / "each").mkdir()
+    for name, column in ("run 2", "a"), ("run 10", "b"):
+        wide[["Time", column]].dropna().to_csv(tmp_path / f"each/{name}.csv", index=False)
+    for name in "long.csv", "book.xlsx", "data.mat", "z", "each":
+        found = read_series(tmp_path / name)
+        assert found.times.tolist() == [0, 0.5, 1]
+        np.testing.assert_array_equal(found.series[..., 0], EXPECTED)
+
+
+def test_tide_gauge_downloads(write):
+    api = (
+        "Date Time, Water Level, Sigma, O or I (for verified), F, R, L, Quality \n2018-01-13 00:00,0.5,0.01,0,0,0,0,v\n"
+    )
+    found = read_series(write("api.csv", api + "2018-01-13 00:06,0.6,0.01,0,0,0,0,v"), columns=["water level"])
+    assert (found.times.tolist(), found.series.ravel().tolist()) == ([1515801600, 1515801960], [0.5, 0.6])
+    page = write(
+        "page.csv", '"Date","Time (LST/LDT)","Verified (m)"\n"2018/01/12","19:00","0.5"\n"2018/01/12","19:06","-"'
+    )
+    with pytest.raises(InputError, match=r"local times.*timezone"):
+        read_series(page)
+    assert read_series(page, timezone="America/New_York").times.tolist() == [1515801600, 1515801960]
+
+
+def test_a_square_matrix_and_a_long_tables_repeat_are_ambiguous(write, tmp_path):
+    np.savez(tmp_path / "square.npz", time=range(3), series=np.eye(3))
+    with pytest.raises(InputError, match="is square"):
+        read_series(tmp_path / "square.npz")
+    with pytest.raises(InputError, match=r"line 4.*has already"):
+        read_series(write("long.csv", "id,time,y\na,0,1\nb,0,1\na,0,2"))

@@ -131,10 +131,17 @@ class _ReturnTuples(ast.NodeTransformer):
 
 def _returning_tuples(function: FunctionType) -> FunctionType:
     """The same function, returning a tuple of floats where it spelt out a list: that is allocated on every call."""
-    lines, first_line = inspect.getsourcelines(function)
-    tree = ast.parse(textwrap.dedent("".join(lines)))
+    try:
+        lines, first_line = inspect.getsourcelines(function)
+        tree = ast.parse(textwrap.dedent("".join(lines)))
+    except (OSError, SyntaxError):  # It was typed at a prompt, or is a lambda in the middle of an expression.
+        return function
     definition = tree.body[0]
-    if function.__closure__ or not isinstance(definition, ast.FunctionDef):
+    if (
+        function.__closure__
+        or not isinstance(definition, ast.FunctionDef)
+        or definition.name != function.__code__.co_name
+    ):
         return function
     definition.body = [
         statement if isinstance(statement, ast.FunctionDef) else _ReturnTuples().visit(statement)

@@ -1,4 +1,4 @@
-"""A user's function, named in the study file as "file.py:name"."""
+"""A user's function, named in the study file as "file.py:name", or passed in Python."""
 
 import ast
 import hashlib
@@ -7,16 +7,18 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
+from pickle import PicklingError
 from types import ModuleType
 from typing import Annotated, Any
 
+import cloudpickle
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from hpcluq.errors import InputError, suggest
 from hpcluq.models.base import describe
-from hpcluq.section import beside_study
+from hpcluq.section import beside_study, file_digest
 
 _loading = threading.RLock()
 
@@ -36,7 +38,52 @@ class UserFunction:
         return function
 
 
+@dataclass(frozen=True)
+class GivenFunction(UserFunction):
+    """One that was passed in Python. It travels to the workers by value."""
+
+    pickled: bytes
+
+    def load(self) -> Callable[..., Any]:
+        return _unpickled(self.pickled)
+
+
+@cache
+def _unpickled(pickled: bytes) -> Callable[..., Any]:
+    return cloudpickle.loads(pickled)
+
+
+def _essence(value: Any, seen: set[int]) -> Any:
+    """What decides a function's results: its code, its defaults, and the values and local helpers that it names."""
+    value = getattr(value, "py_func", value)
+    if inspect.ismodule(value) or inspect.isclass(value) or id(value) in seen:
+        return getattr(value, "__name__", "")
+    if isinstance(value, partial):
+        return [_essence(part, seen) for part in (value.func, value.args, value.keywords)]
+    if inspect.iscode(value):
+        return value.co_code, value.co_names, [_essence(constant, seen) for constant in value.co_consts]
+    if not inspect.isfunction(value):
+        return sorted(map(repr, value)) if isinstance(value, set | frozenset) else file_digest(cloudpickle.dumps(value))
+    if Path(value.__code__.co_filename).is_relative_to(sys.prefix):
+        return value.__qualname__
+    named = [value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__]
+    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *named]
+    return [
+        _essence(part, seen | {id(value)}) for part in parts + [cell.cell_contents for cell in value.__closure__ or ()]
+    ]
+
+
+def _names(code: Any) -> set[str]:
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if inspect.iscode(inner)))
+
+
 def _parse(reference: Any, info: ValidationInfo) -> UserFunction:
+    if callable(reference):
+        try:
+            digest, pickled = file_digest(repr(_essence(reference, set())).encode()), cloudpickle.dumps(reference)
+        except (TypeError, PicklingError) as error:
+            raise ValueError(f"the function can't be sent to workers: {error}") from None
+        return GivenFunction(Path(), getattr(reference, "__name__", "function"), digest, pickled)
     file, _, name = str(reference).rpartition(":")
     if not file or not name.isidentifier():
         raise ValueError(f'write "file.py:function", not "{reference}"')
@@ -111,7 +158,7 @@ def check_arguments(
 ) -> None:
     """Raise InputError unless the parameters and constants that the study gives match the function's arguments."""
     arguments = arguments_of(function, leading)
-    call = f"{function.__name__}({', '.join(inspect.signature(function).parameters)})"
+    call = f"{getattr(function, '__name__', 'function')}({', '.join(inspect.signature(function).parameters)})"
     takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
     for name in given:
         if name not in arguments and name not in used_elsewhere and not takes_any:

@@ -1,7 +1,5 @@
 """Frames of a movie, or particle positions, from arrays, tables and folders of images."""
 
-import re
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,39 +8,34 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
+from hpcluq.readers.arrays import BARE, LABELLED, kind_of, read_bare, read_labelled, reading
+from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.parameters import find_names
-from hpcluq.readers.series import NETCDF
 from hpcluq.readers.table import read_table
 from hpcluq.readers.times import is_time_name, read_times
 
 IMAGES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm"
-ARRAYS = ".npy", ".npz", *NETCDF
+ARRAYS = ".npy", *BARE, *LABELLED
 
 
 def read_array(path: Path, variable: str | None = None) -> Floats:
-    """An image's brightness, an npy file, a table of numbers, or a variable of npz or netCDF."""
-    try:
-        match path.suffix.lower():
+    """An image's brightness, an npy file, a table of numbers, or a variable in a file of several."""
+    with reading(path):
+        match kind_of(path):
             case ".npy":
                 return np.load(path).astype(float, casting="same_kind")
-            case ".npz":
-                with np.load(path) as archive:
-                    return archive[_choose(list(archive), variable, path)].astype(float, casting="same_kind")
-            case suffix if suffix in NETCDF:
-                import xarray
-
-                with xarray.open_dataset(path, engine="netcdf4") as data:
-                    array = data[_choose(list(map(str, data.data_vars)), variable, path)]
-                    return array.transpose(*sorted(array.dims, key=_dimension_order)).to_numpy().astype(float)
-            case suffix if suffix in IMAGES:
+            case kind if kind in BARE:
+                arrays = read_bare(path)
+                return arrays[_choose(list(arrays), variable, path)].astype(float, casting="same_kind")
+            case kind if kind in LABELLED:
+                data = read_labelled(path)
+                array = data[_choose(list(map(str, data.data_vars)), variable, path)]
+                return array.transpose(*sorted(array.dims, key=_dimension_order)).to_numpy().astype(float)
+            case kind if kind in IMAGES:
                 from PIL import Image
 
                 with Image.open(path) as image:
                     return np.asarray(image.convert("F"), float)
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"Can't read {path}: {error}") from None
     table = read_table(path, lambda name: False)
     return np.column_stack([table.numbers(column) for column in range(len(table.names))])
 
@@ -62,20 +55,12 @@ def _dimension_order(name: Any) -> int:
     return 0 if name == "release" else 1 if _is_frame_name(name) else 3 if name in ("x", "lon", "longitude") else 2
 
 
-def _in_natural_order(paths: Any) -> list[Path]:
-    return sorted(
-        paths, key=lambda path: [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
-    )
-
-
 def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iterator[Floats]]:
     """Each release's frames, shaped (y, x). States with no grid make one row."""
-    if path.is_dir():
-        folders = _in_natural_order(inner for inner in path.iterdir() if inner.is_dir() and inner.name[0] != ".")
-        for folder in folders or [path]:
-            files = _in_natural_order(file for file in folder.iterdir() if file.suffix.lower() in IMAGES)
-            yield (read_array(file) for file in files if file.name[0] != ".")
-    elif path.suffix.lower() in ARRAYS:
+    if path.is_dir() and kind_of(path) != ".zarr":
+        for folder in [inner for inner in in_natural_order(path) if inner.is_dir()] or [path]:
+            yield (read_array(file) for file in in_natural_order(folder) if file.suffix.lower() in IMAGES)
+    elif kind_of(path) in ARRAYS:
         array = read_array(path, variable)
         states = states or array.ndim == 2
         if (array := array[..., None, :] if states else array).ndim not in (3, 4):
@@ -92,7 +77,7 @@ def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iter
 
 def read_positions(path: Path, variable: str | None) -> list[list[Floats]]:
     """Each release's frames, shaped (particle, 2). A particle that is NaN is absent."""
-    if path.suffix.lower() not in ARRAYS:
+    if kind_of(path) not in ARRAYS:
         releases = _grouped(path, ["x", "y"])
     elif (array := read_array(path, variable or ("positions" if path.suffix == ".npz" else None))).ndim in (
         3,

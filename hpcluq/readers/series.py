@@ -1,45 +1,45 @@
-"""Time series from a text table, an npz archive or a netCDF file."""
+"""Time series from a user's files: tables, wide or long, arrays, or a file for each series."""
 
-import zipfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hpcluq.errors import InputError
-from hpcluq.numerics.arrays import Floats
+from hpcluq.readers.array_series import from_bare, from_labelled
+from hpcluq.readers.arrays import BARE, LABELLED, kind_of, reading
+from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.parameters import find_names
-from hpcluq.readers.table import read_table
-from hpcluq.readers.times import is_time_name, time_column, unix_seconds
+from hpcluq.readers.recording import MOST_VALUES, Recording
+from hpcluq.readers.table import Table, read_table
+from hpcluq.readers.times import is_time_name, time_column
 
-NETCDF = ".nc", ".nc4", ".cdf", ".netcdf"
-
-
-@dataclass(frozen=True)
-class Recording:
-    times: Floats
-    series: Floats  # (member, time, channel); NaN in gaps
-    channels: list[str] | None = None
-    labels: list[str] | None = None  # the members' names
-    parameters: Mapping[str, Floats] = field(default_factory=dict)
+SERIES_FILES = ".csv", ".tsv", ".txt", ".dat", ".xlsx", *BARE, *LABELLED
+_MEMBER = "member", "series", "id", "run", "subject", "replicate", "station", "gauge", "sensor"
 
 
-def read_series(path: Path, parameters: Sequence[str] = (), variable: str | None = None) -> Recording:
-    """Read series, with their times in order. `parameters` names the columns of a parameter array that has no names."""
-    try:
-        match path.suffix.lower():
-            case ".npz":
-                found = _from_npz(path, parameters, variable)
-            case suffix if suffix in NETCDF:
-                found = _from_netcdf(path, parameters, variable)
-            case _:
-                found = _from_table(path)
-    except InputError:
-        raise
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"Can't read {path}: {error}") from None
+def read_series(
+    path: Path,
+    parameters: Sequence[str] = (),
+    variable: str | None = None,
+    columns: Sequence[str] | None = None,
+    timezone: str | None = None,
+) -> Recording:
+    """Read series, with their times in order.
+
+    `parameters` names the columns of a parameter array that has no names. `variable` picks an array, and `columns` some
+    of a table's. `timezone` is that of dates which state none.
+    """
+    if path.is_dir() and kind_of(path) != ".zarr":
+        files = [file for file in in_natural_order(path) if kind_of(file) in SERIES_FILES]
+        return _joined(path, {file: read_series(file, (), variable, columns, timezone) for file in files})
+    with reading(path):
+        if kind_of(path) in BARE + LABELLED:
+            found = (from_bare if kind_of(path) in BARE else from_labelled)(path, parameters, variable)
+        else:
+            found = _from_table(read_table(path, is_time_name), columns, timezone)
     if found.series.size == 0:
         raise InputError(f"{path} holds no series. A table needs a time column, and a column for each series.")
     if found.channels and len(found.channels) != found.series.shape[2]:
@@ -49,85 +49,64 @@ def read_series(path: Path, parameters: Sequence[str] = (), variable: str | None
     order = np.argsort(found.times)
     times = found.times[order]
     if len(repeated := times[1:][np.diff(times) == 0]):
-        raise InputError(f"{path} has the time {repeated[0]:.15g} more than once. Each time needs exactly one row.")
+        raise InputError(
+            f"{path} has the time {repeated[0]:.15g} more than once. Give each time one row or, in a long table, name "
+            "the column that tells the series apart 'series'."
+        )
     return found if (np.diff(order) > 0).all() else replace(found, times=times, series=found.series[:, order])
 
 
-def _from_table(path: Path) -> Recording:
-    table = read_table(path, is_time_name)
-    times, used = time_column(table)
-    columns = {index: table.numbers(index) for index in range(len(table.names)) if index not in used}
+def _from_table(table: Table, wanted: Sequence[str] | None, timezone: str | None) -> Recording:
+    """Wide, with a column for each series; or long, with a column that names each row's series, and one a channel."""
+    times, used = time_column(table, timezone)
+    keys = [i for i, name in enumerate(table.names) if name.lower() in _MEMBER and i not in used]
+    key = next((i for i in keys if len(set(table.columns[i])) < len(times) or len(np.unique(times)) < len(times)), None)
+    places = find_names(wanted, table.names, str(table.path)) if wanted else range(len(table.names))
+    columns = {index: table.numbers(index) for index in places if index not in (*used, key)}
     if 0 in columns and table.names[0].lower() in ("", "index", "row") and (np.diff(columns[0]) == 1).all():
         del columns[0]  # Row numbers, as pandas and R write them.
-    series = np.array(list(columns.values())).reshape(len(columns), len(times), 1)
-    return Recording(times, series, labels=[table.names[index] or f"column {index + 1}" for index in columns])
+    values = np.array(list(columns.values())).reshape(len(columns), len(times))
+    values[np.isinf(values)] = np.nan
+    names = [table.names[index] or f"column {index + 1}" for index in columns]
+    if key is None:
+        return Recording(times, values[..., None], labels=names)
+
+    labels = {label: index for index, label in enumerate(dict.fromkeys(table.columns[key]))}
+    members, (moments, which) = (
+        np.array([labels[label] for label in table.columns[key]]),
+        np.unique(times, return_inverse=True),
+    )
+    if len(
+        repeated := np.setdiff1d(np.arange(len(times)), np.unique(members * len(moments) + which, return_index=True)[1])
+    ):
+        raise table.error(int(repeated[0]), used[0], "is a time that this series has already. Keep one of the rows.")
+    series = _empty(table.path, len(labels), len(moments), len(names))
+    series[members, which] = values.T
+    return Recording(moments, series, names, list(labels))
 
 
-def _from_npz(path: Path, parameters: Sequence[str], variable: str | None) -> Recording:
-    with np.load(path) as archive:
-
-        def optional(*names: str) -> Any:
-            return next((archive[key] for key in archive if key.lower() in names), None)
-
-        keys = list(archive)
-        time_key = next(filter(is_time_name, keys), "time")
-        times, series = (archive[keys[i]] for i in find_names([time_key, variable or "series"], keys, str(path)))
-        times, series = as_numbers(times.ravel()), np.atleast_2d(series)
-        if series.shape[1] != len(times) and series.shape[0] == len(times):
-            series = series.swapaxes(0, 1)
-        if series.ndim > 3 or series.shape[1] != len(times):
-            raise InputError(f"{path} has {len(times)} times, but its series have shape {series.shape}.")
-        values = _named(path, optional("parameters"), optional("parameter"), parameters, len(series))
-        values |= {name: archive[name] for name in parameters if name in keys}
-        return Recording(times, _as_series(series), _as_text(optional("channel", "channels")), parameters=values)
-
-
-def _from_netcdf(path: Path, parameters: Sequence[str], variable: str | None) -> Recording:
-    import xarray
-
-    data = xarray.load_dataset(path, engine="netcdf4", decode_timedelta=False)
-    time = next((str(name) for name in data.dims if is_time_name(str(name))), None)
-    if time is None or time not in data.variables:
-        raise InputError(f"{path} needs a 'time' coordinate. Its dimensions are: {', '.join(map(str, data.dims))}.")
-    timed = [str(name) for name, array in data.data_vars.items() if time in array.dims]
-    array = data[timed[find_names([variable or (timed[0] if len(timed) == 1 else "series")], timed, str(path))[0]]]
-    others = [str(name) for name in array.dims if name != time]
-    channel = [name for name in others if name.lower() == "channel" or (len(others) == 2 and name.lower() == "station")]
-    member = [name for name in others if name not in channel]
-    if len(member) > 1:
-        raise InputError(f"{path}: '{array.name}' has dimensions {array.dims}. Name the one for channels 'channel'.")
-    series = array.transpose(*member, time, *channel).to_numpy()
-    series = series if member else series[None]
-
-    values: dict[str, Floats] = {}
-    if "parameters" in data:
-        table = data["parameters"].transpose(*member, ...)
-        values = _named(path, table.to_numpy(), table.coords.get(table.dims[-1]), parameters, len(series))
-    values |= {name: data[name].to_numpy() for name in parameters if name in data.variables}
-    channels = _as_text(data.coords.get(channel[0])) if channel else None
-    return Recording(as_numbers(data[time].to_numpy()), _as_series(series), channels, parameters=values)
+def _joined(folder: Path, found: dict[Path, Recording]) -> Recording:
+    """Each file is one series, on times of its own. Its columns are the channels."""
+    if not found:
+        raise InputError(f"{folder} holds no data files ({', '.join(SERIES_FILES)}).")
+    first, times = next(iter(found.values())), reduce(np.union1d, (one.times for one in found.values()))
+    channels = first.channels or first.labels
+    series = _empty(folder, len(found), len(times), first.series[:, 0].size)
+    for member, (file, one) in enumerate(found.items()):
+        values = one.series.transpose(1, 0, 2).reshape(len(one.times), -1)
+        if channels and len(channels) > 1:
+            values = values[:, find_names(channels, one.channels or one.labels or [], str(file))]
+        if values.shape[1] != series.shape[2]:
+            raise InputError(
+                f"{file} has {values.shape[1]} columns of values, but the first file has {series.shape[2]}."
+            )
+        series[member, np.searchsorted(times, one.times)] = values
+    return Recording(times, series, channels, [file.stem for file in found])
 
 
-def _named(path: Path, table: Any, names: Any, wanted: Sequence[str], members: int) -> dict[str, Floats]:
-    """The columns of a (member, parameter) array: by the file's names if it has them, else in the study's order."""
-    if table is None:
-        return {}
-    table = np.asarray(table, float).reshape(len(table), -1)
-    names = _as_text(names) or list(wanted) or [f"p{i + 1}" for i in range(table.shape[1])]
-    if table.shape != (members, len(names)):
-        raise InputError(f"{path}: parameters has shape {table.shape}, not {members} members by {', '.join(names)}.")
-    return dict(zip(wanted or names, table.T[find_names(wanted or names, names, str(path))], strict=True))
-
-
-def as_numbers(times: Any) -> Floats:
-    return unix_seconds(times) if times.dtype.kind == "M" else times.astype(float)
-
-
-def _as_series(values: Any) -> Floats:
-    series = np.atleast_3d(values).astype(float, casting="same_kind")
-    series[np.isinf(series)] = np.nan
-    return series
-
-
-def _as_text(names: Any) -> list[str] | None:
-    return None if names is None else np.atleast_1d(names).astype(str).tolist()
+def _empty(path: Path, *shape: int) -> np.ndarray:
+    if np.prod(shape, dtype=float) > MOST_VALUES:
+        raise InputError(
+            f"{path}: its {shape[0]:,} series have {shape[1]:,} different times in all. Put them on fewer."
+        )
+    return np.full(shape, np.nan)

@@ -1,4 +1,4 @@
-"""Text tables as people save them: any common separator, titles above the header, blank rows, decimal commas."""
+"""Tables, as text or xlsx, as people save them: any separator, titles, blank rows, decimal commas."""
 
 import csv
 import re
@@ -12,6 +12,7 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
+from hpcluq.readers.arrays import reading
 
 MOST_BYTES = 2 * 2**30
 MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"])
@@ -64,13 +65,7 @@ def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     """Read a table. `is_known` picks out names that the header would hold, which tells it from a title or units."""
     if path.stat().st_size > MOST_BYTES:
         raise InputError(f"{path} is over the {MOST_BYTES >> 30} GiB limit for text. Save it as npz or netCDF.")
-    try:
-        text = path.read_text("utf-8-sig")
-        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"')]
-        separator = _separator([line for _, line in lines[-50:] if not line.startswith("#")])
-        rows = [(number, _split(line.lstrip("#"), separator)) for number, line in lines if _counts(line, is_known)]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 text table ({error}). Save it as 'CSV UTF-8'.") from None
+    rows, separator = (_from_workbook(path), ",") if path.suffix.lower() == ".xlsx" else _from_text(path, is_known)
     names, body = _find_header(path, rows, is_known)
     for number, cells in body:
         if any(cells[len(names) :]) or (len(cells) < len(names) and any(names[len(cells) :])):
@@ -84,6 +79,30 @@ def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
     commas = [cell for i in used if "," in "".join(columns[i]) for cell in columns[i] if re.search(r"\d,\d", cell)]
     decimal_comma = bool(commas) and (separator == ";" or not all(map(_THOUSANDS.match, commas)))
     return Table(path, [names[i] for i in used], [n for n, _ in body], [columns[i] for i in used], decimal_comma)
+
+
+def _from_text(path: Path, is_known: Callable[[str], bool]) -> tuple[list[Row], str]:
+    try:
+        text = path.read_text("utf-8-sig")
+        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"')]
+        separator = _separator([line for _, line in lines[-50:] if not line.startswith("#")])
+        return [
+            (number, _split(line.lstrip("#"), separator)) for number, line in lines if _counts(line, is_known)
+        ], separator
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path} is not a UTF-8 text table ({error}). Save it as 'CSV UTF-8'.") from None
+
+
+def _from_workbook(path: Path) -> list[Row]:
+    import pandas as pd
+
+    with reading(path):
+        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
+    filled = {name: sheet for name, sheet in sheets.items() if sheet.map(_NUMBER_OR_DATE.match).notna().sum().sum() > 2}
+    if len(filled) != 1:
+        raise InputError(f"{path} must have one sheet of numbers, but has {len(filled)}: {', '.join(filled)}")
+    rows = enumerate(next(iter(filled.values())).to_numpy().tolist(), 1)
+    return [(number, [cell.strip() for cell in cells]) for number, cells in rows if any(cells)]
 
 
 def _counts(line: str, is_known: Callable[[str], bool]) -> bool:

@@ -17,6 +17,7 @@ from hpcluq.report import design, figures, tables, transfer
 from hpcluq.stages.ensemble import failures
 from hpcluq.stages.findings import all_findings
 from hpcluq.store.files import write_text
+from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
 
 STYLE = {
@@ -77,6 +78,7 @@ def write_page(store: Store) -> Path:
         name=store.folder.name,
         findings=all_findings(store),
         unfinished=unfinished,
+        error=last_run(store.folder).get("error"),
         tables=tables.headline_tables(store),
         parts=parts,
         study=json.dumps(store.attributes.get("study"), indent=2, ensure_ascii=False),

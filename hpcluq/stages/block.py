@@ -17,7 +17,7 @@ from hpcluq.store.group import DamagedError, Group
 
 BLOCK_SECONDS = 0.5  # A block is sized to take this long, so a slower member has a block to itself.
 BATCH_SECONDS = 0.05  # Members are run in batches that grow until one takes this long.
-LARGEST_BATCH = 256
+LARGEST_BATCH = 512
 SAVE_SECONDS = 2.0  # A block that takes longer than planned saves its finished members this often.
 
 

@@ -13,11 +13,12 @@ from hpcluq.store.group import Arrays, Column
 from hpcluq.store.store import Store
 
 REFERENCE = 20_000  # Observations are compared with at most this many members.
+FEWEST = 0.2  # If a smaller share can be predicted, those probably fit by chance.
 
 
 def check_coverage(job: Job) -> None:
     """Each observation's nearest predicted member, and its misfit: above 1, no member predicts it."""
-    layout = per_member(job.store, "observed", {"nearest": Column(fill=np.int64(-1)), "misfit": Column()})
+    layout = per_member(job.store, "observed", {"nearest": Column(fill=np.int64(-1)), "misfit": Column()}, most=2**13)
     stage = Stage("coverage", {}, ["filter/predicted", "filter/observed"])
     job.by_blocks(stage, layout, partial(_match_block, job.store))
 
@@ -39,9 +40,10 @@ def _match_block(store: Store, rows: slice) -> tuple[Arrays, None]:
 def used_observations(store: Store, keep: bool) -> Mask:
     """Those that the inversion takes: the predictable ones or, with `keep`, all that could be filtered."""
     misfit = store["coverage"].read("misfit")
-    if not (used := np.isfinite(misfit) if keep else misfit <= 1).any():
+    used, filtered = np.isfinite(misfit) if keep else misfit <= 1, np.isfinite(misfit).sum()
+    if used.sum() < FEWEST * filtered:
         raise RunError(
-            f"The ensemble can't predict any of the {len(misfit):,} observations. The likely cause: "
+            f"The ensemble can't predict {filtered - used.sum():,} of the {filtered:,} observations. The likely cause: "
             f'{likely_cause(store)}. To invert them regardless, set unpredictable = "keep" in [inversion].'
         )
     return used

@@ -105,7 +105,7 @@ def sample(store: Store, count: int, among: Any = None) -> tuple[Ints, Floats]:
     return rows, group.read("filtered", rows)
 
 
-def per_member(store: Store, ensemble: str, columns: dict[str, Column], most: int = 2**14) -> Layout:
+def per_member(store: Store, ensemble: str, columns: dict[str, Column], most: int = 2**16) -> Layout:
     """The layout of a stage that reads an ensemble's filtered values."""
     group = store[f"filter/{ensemble}"]
     members, settings = group.attributes["members"], group.attributes["settings"]

@@ -67,7 +67,9 @@ def _unpredictable(store: Store) -> Iterator[str]:
             else f"They are left out, so the result describes only the other {used.sum():,}"
         )
         yield (
-            f"The ensemble can't predict {_naming(store['observed'], np.flatnonzero(far))}. {fate}. "
+            f"{UNSOUND} "
+            * bool(far.mean() > 0.2)
+            + f"The ensemble can't predict {_naming(store['observed'], np.flatnonzero(far))}. {fate}. "
             f"The likely cause: {likely_cause(store)}."
         )
     if (stranded := (misfit <= 1) & ~used).any():

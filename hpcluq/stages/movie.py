@@ -55,7 +55,7 @@ class TransferSection(Section):
     grid: tuple[PositiveInt, PositiveInt] | None = None
     extent: Extent | None = None
     periodic: list[Literal["x", "y"]] = []
-    mask: File | None = None
+    mask: FileOrFolder | None = None
     max_displacement: PositiveFloat | None = None
     method: Annotated[Literal["rml", "kalman", "tempered_kalman", "least_squares"], Keyword] = "rml"
     prior: Annotated[Literal["drift", "independent"], Keyword] | None = None

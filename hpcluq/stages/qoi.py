@@ -21,7 +21,7 @@ from hpcluq.stages.job import Job, Stage
 from hpcluq.store.group import Arrays, Column, Layout
 from hpcluq.store.store import Store
 
-TRAINING = 3000  # A cluster's map is learned from at most this many of its members.
+TRAINING = 2000  # A cluster's map is learned from at most this many of its members.
 
 
 class QoiSection(Section):

@@ -148,7 +148,7 @@ class Group:
             out = np.empty((len(wanted), *array.shape[1:]), array.dtype)
             if out.size == 0:
                 return out
-            for index in np.unique(wanted // array.chunks[0]):
+            for index in np.flatnonzero(np.bincount(wanted // array.chunks[0])):
                 self._chunk(name, array, int(index)).stat()
             return np.asarray(array.oindex[rows])
         except (FileNotFoundError, ValueError) as error:

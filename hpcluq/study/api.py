@@ -10,6 +10,7 @@ from hpcluq.stages.job import Observer
 from hpcluq.study.driver import Options, default_out, execute
 from hpcluq.study.load import load_profile, load_study
 from hpcluq.study.plan import plan_study
+from hpcluq.study.schema import Study
 
 if TYPE_CHECKING:
     import distributed
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    study: str | Path | Mapping[str, Any],
+    study: str | Path | Mapping[str, Any] | Study,
     out: str | Path | None = None,
     client: "distributed.Client | None" = None,
     *,
@@ -27,12 +28,13 @@ def run(
 ) -> "xarray.DataTree":
     """Run or resume a study, and return its store, read lazily.
 
-    `study` is a TOML file, or a dict with the same keys. `out` defaults to results/NAME. Work runs on `client` if one
+    `study` is a TOML file, or a dict with the same keys, in which functions may stand for themselves.
+    `out` defaults to results/NAME. Work runs on `client` if one
     is given, else on `workers` local cores. `discard` lets a changed study replace finished members, and `retry` runs
     failed members again. Whatever the command would print as a warning is issued as one.
     """
     options = Options(Path(out or default_out(study)), client or "local", workers, load_profile(), discard, retry)
-    store = execute(plan_study(load_study(study)), options, Observer())
+    store = execute(plan_study(study if isinstance(study, Study) else load_study(study)), options, Observer())
     for finding in all_findings(store):
         warnings.warn(finding, stacklevel=2)
     return store.tree()

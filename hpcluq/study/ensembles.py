@@ -33,7 +33,8 @@ def build_ensemble(study: Study, name: str, section: EnsembleSection, names: lis
 
 def _recorded(study: Study, name: str, section: EnsembleSection, names: list[str]) -> Recorded:
     assert section.file
-    found = read_series(section.file, names, section.variable)
+    how: dict[str, Any] = section.model_dump(mode="json", include={"variable", "columns", "timezone"})
+    found = read_series(section.file, names, **how)
     members, _, channels = found.series.shape
     values = read_parameters(section.table, names) if section.table else found.parameters
     names = names or list(values)
@@ -47,7 +48,7 @@ def _recorded(study: Study, name: str, section: EnsembleSection, names: list[str
             raise InputError(f"{section.file} has {members} series, but there are parameters for {len(column)}.")
     parameters = np.column_stack([values.get(parameter, np.full(members, np.nan)) for parameter in names])
     digests = [file_digest(path) for path in (section.file, section.table) if path]
-    settings = {"files": digests, "variable": section.variable, "parameters": names}
+    settings = {"files": digests, **how, "parameters": names}
     return Recorded(
         name, found.times, found.channels, channels, names, parameters, settings, found.series, found.labels
     )

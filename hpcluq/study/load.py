@@ -25,15 +25,15 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
         table, folder, name = _read(Path(source)), Path(source).parent, str(source)
     for override in overrides:
         _apply(table, override)
-    return _validate(Study, table, folder, name)
+    return validate(Study, table, name, folder)
 
 
 def load_profile(path: Path | None = None) -> Profile:
     path = path or default_profile()
-    return _validate(Profile, _read(path), path.parent, str(path)) if path else Profile()
+    return validate(Profile, _read(path), str(path)) if path else Profile()
 
 
-def _validate(kind: type[S], table: dict[str, Any], folder: Path, name: str) -> S:
+def validate(kind: type[S], table: dict[str, Any], name: str, folder: Path | None = None) -> S:
     try:
         return kind.model_validate(table, context=folder)
     except ValidationError as error:

@@ -1,6 +1,7 @@
 """The study file's sections, and the rules between them."""
 
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Discriminator, Field, NonNegativeFloat, NonNegativeInt, Tag, model_validator
 
@@ -14,7 +15,7 @@ from hpcluq.models.kuramoto import KuramotoModel
 from hpcluq.models.ode import Oscillator, Selkov, UserOde
 from hpcluq.models.pyclaw import PyclawModel
 from hpcluq.numerics.designs import Design
-from hpcluq.section import File, Section, keyword
+from hpcluq.section import File, FileOrFolder, Section, keyword
 from hpcluq.stages.dynamics import DynamicsSection
 from hpcluq.stages.filter import FilterSection
 from hpcluq.stages.inversion import InversionSection
@@ -44,8 +45,10 @@ class EnsembleSection(Section):
     members: int | None = Field(default=None, ge=1, le=MOST_MEMBERS)
     design: Annotated[Design, BeforeValidator(_design)] = "random"
     table: File | None = None
-    file: File | None = None
+    file: FileOrFolder | None = None
     variable: str | None = None
+    columns: list[str] | None = None
+    timezone: ZoneInfo | None = None
     noise: NonNegativeFloat | list[NonNegativeFloat] = 0.0
 
     @model_validator(mode="after")
@@ -55,8 +58,8 @@ class EnsembleSection(Section):
                 raise ValueError(f"{drawn[0]} can't be used with a {'file' if self.file else 'table'}")
         elif not self.members:
             raise ValueError("give members (to draw), table (of parameters) or file (of series)")
-        if self.variable and not self.file:
-            raise ValueError("variable needs a file")
+        if not self.file and (reading := sorted(self.model_fields_set & {"variable", "columns", "timezone"})):
+            raise ValueError(f"{reading[0]} needs a file")
         return self
 
 

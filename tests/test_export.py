@@ -1,0 +1,58 @@
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray
+from conftest import DATA, ROOT, command, run, shipped, small
+
+from hpcluq.store.store import Store
+
+
+def test_csv_and_netcdf_hold_the_results_and_names_stay_text(tmp_path):
+    tree = run(small(inversion={"events": {"=1+1": "c < 0.5"}}), tmp_path)
+    command("export", tmp_path, "--series")
+    members = pd.read_csv(tmp_path / "csv/predicted.csv", float_precision="round_trip")
+    np.testing.assert_array_equal(members[["c", "omega0"]], tree["predicted"].parameters)
+    np.testing.assert_array_equal(members.weight, tree["inversion"].weight)
+    assert pd.read_csv(tmp_path / "csv/summary_by_event.csv").event.tolist() == ["'=1+1"]
+    assert len(pd.read_csv(tmp_path / "csv/observed_by_member_time.csv")) == 120 * 501
+    command("export", tmp_path, "--format", "netcdf")
+    saved = xarray.open_datatree(tmp_path / "results.nc")
+    assert saved["summary"]["mean"].sel(parameter="c") == tree["summary"]["mean"][0].item()
+    assert "series" not in saved["predicted"]
+
+
+@pytest.mark.parametrize(("name", "table"), [("kuramoto5", "design_by_experiment"), ("chain", "transfer_by_cell_set")])
+def test_the_other_kinds_of_study(tmp_path, name, table):
+    run(
+        shipped(name, design={"campaign": {"systems": 2}}) if "kura" in name else ROOT / f"configs/{name}.toml",
+        tmp_path,
+    )
+    assert f"{table}.csv" in command("export", tmp_path)
+    assert "results.nc" in command("export", tmp_path, "--format", "netcdf")
+
+
+def test_a_failed_study_still_gets_a_report(tmp_path):
+    far = "observed.parameters.omega0={distribution='uniform', low=4, high=5}"
+    assert "Report so far" in command(
+        "run", ROOT / "configs/oscillator.toml", "--out", tmp_path, "--set", far, status=1
+    )
+    page = (tmp_path / "report.html").read_text()
+    assert "of the 300 observations" in page
+    assert page.count("<img") == 4
+
+
+def test_a_store_of_format_1_opens_whole_and_keeps_its_members(tmp_path):
+    with tarfile.open(DATA / "store_format_1.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    store = Store.open(tmp_path)
+    assert all(store[name].is_complete() for name in store.attributes["stages"])
+    tree = store.tree()
+    assert sum(node.to_dataset().load().nbytes for node in tree.subtree) > 50_000
+    assert tree["inversion"].weight.sum() == pytest.approx(1)
+    command("report", tmp_path)
+    command("export", tmp_path)
+    written = (store.path / "predicted/series/c.0.0").stat().st_mtime_ns
+    run(tmp_path / "study.toml", tmp_path)
+    assert (store.path / "predicted/series/c.0.0").stat().st_mtime_ns == written

@@ -1,6 +1,10 @@
-"""Every kind of study, small and large, through the command and through Python. Seconds, with a warm compile cache."""
+"""Every kind of study, small and large, through the command and through Python. Seconds, with a warm compile cache.
+
+Usage: python benchmarks/sweep.py [words in the names of the studies to time]
+"""
 
 import json
+import re
 import runpy
 import subprocess
 import sys
@@ -88,6 +92,8 @@ def main():
         hpcluq.run(CONFIGS / "oscillator.toml", "warm")
     rows = []
     for name, study, sizes in cases():
+        if not re.search("|".join(sys.argv[1:]), name):
+            continue
         small, large = (measure(CONFIGS / f"{study}.toml", settings) for settings in sizes)
         rows.append([name, *(f"{a:.1f}, {b:.1f}" for a, b in zip(small, large, strict=True))])
     common.show(["Study: small, large", "`run`", "`hpcluq.run`", "`report`", "`export`"], rows)

@@ -16,10 +16,11 @@ PRELOAD = [
     "hpcluq.models.external",
     "hpcluq.models.function",
 ]
+ANALYSIS = ["hpcluq.study.plan", "numba.np.arraymath", "hpcluq.numerics.filtering", "sklearn.cluster", "sklearn.svm"]
 
 
 @contextmanager
-def forking() -> Iterator[None]:
+def forking(analysis: bool) -> Iterator[None]:
     """Start the server if need be. Inside, children don't run the user's script again, so it needs no main guard.
 
     Afterwards, this process's environment is as it was, though Dask changes it to start workers.
@@ -28,7 +29,7 @@ def forking() -> Iterator[None]:
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
         os.environ.update(ONE_THREAD)
-        forkserver.set_forkserver_preload(PRELOAD)
+        forkserver.set_forkserver_preload(PRELOAD + ANALYSIS * analysis)
         forkserver.ensure_running()
         yield
     finally:

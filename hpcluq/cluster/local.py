@@ -29,7 +29,7 @@ class _LoopbackWorker(Worker):
 
 
 @contextmanager
-def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> Iterator[Workers]:
+def local_workers(count: int | None, threads: bool, ranks: int, steps: bool, analysis: bool) -> Iterator[Workers]:
     """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes.
 
     By default there are enough to fill this machine or, if members run as srun `steps`, the whole allocation.
@@ -44,7 +44,7 @@ def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> 
         else:
             shape = {"n_workers": count, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
             shape |= {"host": "127.0.0.1", "security": True, "preload": ["hpcluq.cluster.uninterrupted"]}
-            stack.enter_context(forking())
+            stack.enter_context(forking(analysis))
             stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}))
         cluster = stack.enter_context(_start(shape))
         client = stack.enter_context(Client(cluster, set_as_default=False))

@@ -259,7 +259,7 @@ def _from_afar(omega: Floats, a: Floats, s: Space) -> tuple[float, bool]:
     _settle(omega, a, 4.0, s)
     c = _follow(omega, a, 4.0, s)
     for branches in range(1, 4 * len(omega)):
-        if not _locks_again(omega, a, c, s):
+        if _is_dense(a) or not _locks_again(omega, a, c, s):
             return c, branches == 1
         c = _follow(omega, a, c * BEYOND, s)
     return c, False

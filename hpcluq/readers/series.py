@@ -76,13 +76,17 @@ def _from_table(table: Table, wanted: Sequence[str] | None, timezone: str | None
         np.array([labels[label] for label in table.columns[key]]),
         np.unique(times, return_inverse=True),
     )
-    if len(
-        repeated := np.setdiff1d(np.arange(len(times)), np.unique(members * len(moments) + which, return_index=True)[1])
-    ):
+    if len(repeated := _repeats(members * len(moments) + which)):
         raise table.error(int(repeated[0]), used[0], "is a time that this series has already. Keep one of the rows.")
     series = _empty(table.path, len(labels), len(moments), len(names))
     series[members, which] = values.T
     return Recording(moments, series, names, list(labels))
+
+
+def _repeats(keys: np.ndarray) -> np.ndarray:
+    """The places whose key has come before."""
+    order = np.argsort(keys, kind="stable")
+    return order[1:][np.diff(keys[order]) == 0]
 
 
 def _joined(folder: Path, found: dict[Path, Recording]) -> Recording:

@@ -4,8 +4,9 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -20,9 +21,10 @@ _NUMBER_OR_DATE = re.compile(
     r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,/:\sTZ+-]*([eED][-+]?\d+)?$|.*\d:\d\d|.*[A-Za-z]{3}\W+(\d+\W+)?\d{4}$"
 )
 _REMARKS = re.compile(r"(remark|note|comment)s?$", re.IGNORECASE)
+_COMMA = re.compile(r"\d,\d")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
 
-Row = tuple[int, list[str]]  # a line's number, and its cells
+Row = tuple[int, tuple[str, ...]]  # A line's number and cells. The garbage collector soon ignores such tuples.
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,7 @@ class Table:
     path: Path
     names: list[str]
     lines: list[int]  # each row's line in the file
-    columns: list[tuple[str, ...]]
+    columns: list[list[str]]
     decimal_comma: bool
 
     def error(self, row: int, column: int, problem: str) -> InputError:
@@ -40,11 +42,11 @@ class Table:
     def numbers(self, column: int) -> Floats:
         """A column's values. Empty cells, and markers such as NA, are NaN."""
         cells = self.columns[column]
-        if not self.decimal_comma:
-            try:
+        with suppress(ValueError):  # All at once, unless some cell needs a closer look.
+            if not self.decimal_comma:
                 return np.array(cells, float)
-            except ValueError:
-                pass
+            if "." not in (text := "\n".join(cells)):
+                return np.array(text.replace(",", ".").split("\n"), float)
         return np.array([self._number(row, column) for row in range(len(cells))])
 
     def _number(self, row: int, column: int) -> float:
@@ -67,17 +69,21 @@ def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
         raise InputError(f"{path} is over the {MOST_BYTES >> 30} GiB limit for text. Save it as npz or netCDF.")
     rows, separator = (_from_workbook(path), ",") if path.suffix.lower() == ".xlsx" else _from_text(path, is_known)
     names, body = _find_header(path, rows, is_known)
-    for number, cells in body:
-        if any(cells[len(names) :]) or (len(cells) < len(names) and any(names[len(cells) :])):
-            raise InputError(f"{path}, line {number}: there are {len(cells)} cells, but {len(names)} columns.")
-    columns = list(zip(*((cells + [""] * len(names))[: len(names)] for _, cells in body), strict=True))
+    width = len(names)
+    for number, cells in (row for row in body if len(row[1]) != width):
+        if any(cells[width:]) or any(names[len(cells) :]):
+            raise InputError(f"{path}, line {number}: there are {len(cells)} cells, but {width} columns.")
+    flat = list(
+        chain.from_iterable(cells if len(cells) == width else (*cells, *[""] * width)[:width] for _, cells in body)
+    )
+    columns = [flat[index::width] for index in range(width)]
     used = [
         index
         for index, column in enumerate(columns)
         if (names[index] or any(column)) and not _REMARKS.match(names[index])
     ]
-    commas = [cell for i in used if "," in "".join(columns[i]) for cell in columns[i] if re.search(r"\d,\d", cell)]
-    decimal_comma = bool(commas) and (separator == ";" or not all(map(_THOUSANDS.match, commas)))
+    commas = (cell for i in used if "," in "".join(columns[i]) for cell in columns[i] if _COMMA.search(cell))
+    decimal_comma = any(separator == ";" or not _THOUSANDS.match(cell) for cell in commas)
     return Table(path, [names[i] for i in used], [n for n, _ in body], [columns[i] for i in used], decimal_comma)
 
 
@@ -102,7 +108,7 @@ def _from_workbook(path: Path) -> list[Row]:
     if len(filled) != 1:
         raise InputError(f"{path} must have one sheet of numbers, but has {len(filled)}: {', '.join(filled)}")
     rows = enumerate(next(iter(filled.values())).to_numpy().tolist(), 1)
-    return [(number, [cell.strip() for cell in cells]) for number, cells in rows if any(cells)]
+    return [(number, tuple(map(str.strip, cells))) for number, cells in rows if any(cells)]
 
 
 def _counts(line: str, is_known: Callable[[str], bool]) -> bool:
@@ -110,13 +116,13 @@ def _counts(line: str, is_known: Callable[[str], bool]) -> bool:
     return not line.startswith("#") or any(map(is_known, re.split(r"[\s,;|]+", line[1:].strip())))
 
 
-def _split(line: str, separator: str) -> list[str]:
+def _split(line: str, separator: str) -> tuple[str, ...]:
     if separator == " ":
         line = " ".join(line.split())
     cells = (
         next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
     )
-    return [cell.strip() for cell in cells]
+    return tuple(map(str.strip, cells))
 
 
 def _separator(lines: list[str]) -> str:
@@ -129,9 +135,9 @@ def _separator(lines: list[str]) -> str:
     return "\t"
 
 
-def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -> tuple[list[str], list[Row]]:
+def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -> tuple[tuple[str, ...], list[Row]]:
     """The column names, and the rows of data. A table without a header has empty names."""
-    width = Counter(len(cells) for _, cells in rows).most_common(1)[0][0] if rows else 0
+    width = Counter(len(cells) for _, cells in rows[:1000]).most_common(1)[0][0] if rows else 0
 
     named = [i for i, (_, cells) in enumerate(rows[:200]) if len(cells) >= width - 1 and any(map(is_known, cells))]
     if named:  # Rows of units may follow the header.
@@ -140,12 +146,12 @@ def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -
     else:
         body = list(dropwhile(lambda row: len(row[1]) != width or not _mostly_numbers(row[1]), rows))
         above = rows[: len(rows) - len(body)]
-        names = above[-1][1] if above and len(above[-1][1]) == width else [""] * width
+        names = above[-1][1] if above and len(above[-1][1]) == width else ("",) * width
     if not body:
         raise InputError(f"{path} has no rows of numbers.")
     return names, body
 
 
-def _mostly_numbers(cells: list[str]) -> bool:
+def _mostly_numbers(cells: tuple[str, ...]) -> bool:
     filled = [cell for cell in cells if cell.lower() not in MISSING]
     return 2 * sum(bool(_NUMBER_OR_DATE.match(cell)) for cell in filled) >= max(len(filled), 1)

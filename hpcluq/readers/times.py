@@ -35,7 +35,7 @@ def time_column(table: Table, zone: str | None) -> tuple[Floats, list[int]]:
 
 
 def read_times(table: Table, columns: list[int], zone: str | None = None) -> Floats:
-    cells = [" ".join(parts) for parts in zip(*(table.columns[index] for index in columns), strict=True)]
+    cells = list(map(" ".join, zip(*(table.columns[index] for index in columns), strict=True)))
     dated = re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}.*\d", cells[0])
     times = _dates(cells, table, columns[0], zone) if dated else table.numbers(columns[0])
     if not np.isfinite(times).all():

@@ -96,9 +96,8 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
         case "local":
             from hpcluq.cluster.local import local_workers
 
-            return local_workers(
-                None if plan.launch == "jobs" else options.workers, plan.threads, plan.ranks, plan.launch == "srun"
-            )
+            count = None if plan.launch == "jobs" else options.workers
+            return local_workers(count, plan.threads, plan.ranks, plan.launch == "srun", "dynamics" in plan.steps)
         case "slurm":
             from hpcluq.cluster.slurm import slurm_workers
 

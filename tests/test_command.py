@@ -99,6 +99,11 @@ def test_a_plain_ensemble_has_a_report(tmp_path):
     assert (tmp_path / "report.html").read_text().count("<img") == 1
 
 
+def test_observations_left_alone_are_explained(write, tmp_path):
+    study = write("study.toml", OSCILLATOR.read_text().split("[filter]")[0])
+    assert "has an [inversion] section" in command("run", study, "--no-report", cwd=tmp_path)
+
+
 def test_a_script_needs_no_main_guard(write, tmp_path):
     write("m.py", "def f(t, k): return k * t")
     model = {"kind": "function", "function": "m.py:f", "times": [1, 2]}

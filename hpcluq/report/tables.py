@@ -36,7 +36,8 @@ def ensembles(store: Store) -> Table:
         if group.attributes:
             done = sum(partial["done"] for partial in group.partials(complete=False).values())
             rows.append([group.name, f"{group.attributes['members']:,}", f"{done:,}", f"{len(failures(group)):,}"])
-    return Table("Ensembles", ["ensemble", "members", "done", "failed"], rows)
+    note = "Observations are inverted if the study has an [inversion] section, which may be empty." * (len(rows) > 1)
+    return Table("Ensembles", ["ensemble", "members", "done", "failed"], rows, note)
 
 
 def parameters(store: Store) -> Table:

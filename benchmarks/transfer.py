@@ -17,8 +17,8 @@ from scipy import sparse
 import hpcluq
 from hpcluq.numerics.coherent import aligned, almost_invariant_sets
 from hpcluq.numerics.least_squares import least_squares
-from hpcluq.stages.movie import load_movie
 from hpcluq.study.load import load_study
+from hpcluq.study.movies import load_movie
 
 GYRE, CHAIN = (runpy.run_path(common.ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
 FIRST_SEED = 100  # Settings were tuned on seeds below 10.

@@ -16,8 +16,8 @@ from hpcluq.numerics.lbfgs import minimise
 from hpcluq.numerics.least_squares import least_squares
 from hpcluq.numerics.priors import Drift, FromEnsemble, Grid
 from hpcluq.numerics.transition import Pairs, Support
-from hpcluq.stages.movie import load_movie
 from hpcluq.study.load import load_study
+from hpcluq.study.movies import load_movie
 
 GYRE, CHAIN = (runpy.run_path(ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
 RING = {"states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}

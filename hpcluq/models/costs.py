@@ -87,8 +87,9 @@ class KuramotoDesign(DesignSection):
 
     @model_validator(mode="after")
     def _device_fits(self) -> Self:
-        if self.device == "cuda" and self.criterion == "locked":
-            raise ValueError('device = "cuda" runs criterion = "horizon" only. "locked" takes microseconds on a CPU.')
+        from hpcluq.numerics.control import check_device
+
+        check_device(self.criterion, self.device)
         return self
 
     @property

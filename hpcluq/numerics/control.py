@@ -51,9 +51,8 @@ def network_cost(
     for rows in blocks(len(costs), max(128, 2**24 // centre.size)):
         costs[rows] = locked_cost(omega, np.ascontiguousarray(couplings[rows]), control_frequency, centre)
         if spread:
-            costs[rows] = horizon_cost(omega, couplings[rows], control_frequency, costs[rows] + offset, slope, spread)[
-                0
-            ]
+            guess = costs[rows] + offset
+            costs[rows], _ = horizon_cost(omega, couplings[rows], control_frequency, guess, slope, spread)
     if np.isnan(costs).any():
         raise InputError(
             "No control passes the horizon test, as its step of 1/160 is too long for these rates. "
@@ -71,14 +70,18 @@ def _hint(omega: tuple[float], centre: tuple[float], control_frequency: float, s
     return float(np.nan_to_num(cost - locked)[0]), float(slope[0])
 
 
-def choose_device(criterion: Criterion, device: Device) -> Spread | None:
-    """What runs the horizon test, or None for the locked criterion."""
+def check_device(criterion: Criterion, device: Device) -> None:
     if criterion not in ("locked", "horizon") or device not in ("cpu", "cuda"):
         raise InputError(f"criterion must be locked or horizon, and device cpu or cuda, not {criterion} and {device}.")
+    if (criterion, device) == ("locked", "cuda"):
+        raise InputError('device = "cuda" runs criterion = "horizon" only. "locked" takes microseconds on a CPU.')
+
+
+def choose_device(criterion: Criterion, device: Device) -> Spread | None:
+    """What runs the horizon test, or None for the locked criterion."""
+    check_device(criterion, device)
     if device == "cpu":
         return spread_on_cpu if criterion == "horizon" else None
-    if criterion == "locked":
-        raise InputError('device = "cuda" runs criterion = "horizon" only. "locked" takes microseconds on a CPU.')
     from numba import cuda
 
     if not cuda.is_available():

@@ -1,3 +1,5 @@
+"""The order in which a folder's files are read."""
+
 import re
 from pathlib import Path
 

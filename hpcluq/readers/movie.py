@@ -77,12 +77,10 @@ def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iter
 
 def read_positions(path: Path, variable: str | None) -> list[list[Floats]]:
     """Each release's frames, shaped (particle, 2). A particle that is NaN is absent."""
+    variable = variable or ("positions" if path.suffix == ".npz" else None)
     if kind_of(path) not in ARRAYS:
         releases = _grouped(path, ["x", "y"])
-    elif (array := read_array(path, variable or ("positions" if path.suffix == ".npz" else None))).ndim in (
-        3,
-        4,
-    ) and array.shape[-1] == 2:
+    elif (array := read_array(path, variable)).ndim in (3, 4) and array.shape[-1] == 2:
         releases = [list(release) for release in (array if array.ndim == 4 else [array])]
     else:
         raise InputError(f"{path} must have shape (frame, particle, 2), perhaps after a release dimension.")

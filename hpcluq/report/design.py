@@ -1,4 +1,4 @@
-"""The tables and figures of an experimental design."""
+"""The figures of an experimental design."""
 
 import numpy as np
 from matplotlib.figure import Figure

@@ -5,30 +5,28 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
-
-from hpcluq.errors import InputError
 from hpcluq.models.costs import DesignSection
 from hpcluq.models.program import Program
-from hpcluq.numerics.arrays import within
 from hpcluq.numerics.events import holds
-from hpcluq.readers.parameters import find_names
 from hpcluq.stages.coverage import check_coverage
 from hpcluq.stages.design import rank_experiments, sample_costs, simulate_campaigns
 from hpcluq.stages.dynamics import DynamicsSection, classify, learn_dynamics
 from hpcluq.stages.ensemble import Ensemble
-from hpcluq.stages.filter import FilterSection, Selection, run_filter
+from hpcluq.stages.filter import FilterSection, run_filter
 from hpcluq.stages.inversion import invert
 from hpcluq.stages.job import Job
 from hpcluq.stages.likelihood import learn_frame, project
-from hpcluq.stages.matrices import PASSES, check_prior, choose_prior, fit_members, kalman_pass
-from hpcluq.stages.movie import TransferSection, load_movie, store_movie
+from hpcluq.stages.matrices import PASSES, fit_members, kalman_pass
+from hpcluq.stages.movie import TransferSection, store_movie
+from hpcluq.stages.prior import check_prior, choose_prior
 from hpcluq.stages.qoi import QoiSection, learn_qoi, transform
 from hpcluq.stages.ratio import compute_ratio
 from hpcluq.stages.summary import summarise
 from hpcluq.stages.transfer import analyse_members, summarise_transfer
 from hpcluq.study.ensembles import build_ensemble
+from hpcluq.study.movies import load_movie
 from hpcluq.study.schema import Study
+from hpcluq.study.selection import select
 
 Steps = dict[str, Callable[[Job], None]]
 
@@ -68,7 +66,7 @@ def plan_study(study: Study) -> Plan:
     if study.filter or study.dynamics or study.qoi or study.inversion:
         section = study.filter or FilterSection()
         if not isinstance(study.model, Program):  # Only running a program shows its times and channels.
-            _select(section, ensembles)
+            select(section, ensembles)
         steps |= {f"filter/{one.name}": partial(_filter, section, ensembles, i) for i, one in enumerate(ensembles)}
     # The likelihood needs neither clusters nor QoI, so with it they are learned only if the study asks.
     by_ratio = study.inversion and study.inversion.method == "ratio"
@@ -119,42 +117,4 @@ def _transfer_steps(section: TransferSection) -> Steps:
 
 def _filter(section: FilterSection, planned: list[Ensemble], index: int, job: Job) -> None:
     ensembles = [one.resolved(job.store) for one in planned]
-    run_filter(job, ensembles[index], section, _select(section, ensembles)[index])
-
-
-def _select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]:
-    """The window and the channels, in each ensemble. They default to the common times, and the predicted channels."""
-    times = {one.name: np.asarray(one.times) for one in ensembles}
-    spans = "; ".join(f"the {name} run from {own[0]:.15g} to {own[-1]:.15g}" for name, own in times.items())
-    common = max(own[0] for own in times.values()), min(own[-1] for own in times.values())
-    if common[0] >= common[1]:
-        raise InputError(f"The series have no times in common: {spans}. Check their units and origin.")
-    window = section.window or (float(common[0]), float(common[1]))
-    slack = 0.05 * (window[1] - window[0])
-    if window[0] < common[0] - slack or window[1] > common[1] + slack:
-        raise InputError(f"[filter] window {list(window)} reaches beyond the series: {spans}.")
-
-    predicted = ensembles[0]
-    names = section.channels or predicted.channels or [str(i + 1) for i in range(predicted.channel_count)]
-    selections = []
-    for one in ensembles:
-        inside = within(times[one.name], window)
-        if inside.stop - inside.start < 2:
-            raise InputError(f"The window {list(window)} holds fewer than two of the {one.name} times.")
-        selections.append(Selection(window, names, _channels(one, names, predicted, bool(section.channels))))
-    return selections
-
-
-def _channels(ensemble: Ensemble, names: list[str], predicted: Ensemble, chosen: bool) -> list[int]:
-    if ensemble.channel_count == predicted.channel_count == 1 and not chosen:
-        return [0]
-    if ensemble.channels and (chosen or predicted.channels):
-        return find_names(names, ensemble.channels, f"The list of {ensemble.name} channels")
-    if ensemble.channel_count == len(names):
-        return list(range(len(names)))
-    if predicted.channels and ensemble.channel_count == predicted.channel_count:
-        return _channels(predicted, names, predicted, chosen)
-    raise InputError(
-        f"The {ensemble.name} series have {ensemble.channel_count} unnamed channels, but the filter takes "
-        f"{', '.join(names)}. List the channels that were observed in [filter] channels."
-    )
+    run_filter(job, ensembles[index], section, select(section, ensembles)[index])

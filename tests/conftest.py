@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import xarray
 from hypothesis import settings
+from zarr.storage import LocalStore
 
 import hpcluq
 
@@ -99,7 +100,7 @@ def assert_same_as_one_worker(tmp_path_factory):
     truth = run(ROOT / "configs/selkov.toml", tmp_path_factory.mktemp("truth"), workers=1)
 
     def compare(out):
-        tree = xarray.open_datatree(out / "store.zarr", engine="zarr", consolidated=False)
+        tree = xarray.open_datatree(LocalStore(out / "store.zarr"), engine="zarr", consolidated=False)
         for name in "predicted", "observed":
             np.testing.assert_array_equal(tree[name].series, truth[name].series)
         np.testing.assert_allclose(tree["inversion"].weight, truth["inversion"].weight, rtol=1e-9)

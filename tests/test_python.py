@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from conftest import DATA, oscillator_exact, run, uniform
+from conftest import DATA, ROOT, oscillator_exact, run, uniform
 
 from hpcluq import LUQ, InputError
 
@@ -75,3 +75,10 @@ def test_from_luqs_filtered_values_and_labels_it_gives_luqs_ratios():
     learn.learn_qois_and_transform(num_qoi=2)
     for label, ratios in enumerate(learn.compute_r()):
         np.testing.assert_allclose(ratios, luq["ratio"][luq["predicted_labels"] == label], rtol=1e-9)
+
+
+def test_a_folders_name_is_not_taken_for_a_url(tmp_path):
+    first = run(ROOT / "configs/oscillator.toml", tmp_path / "run #2?")
+    recorded = {"file": tmp_path / "run #2?/store.zarr/predicted"}
+    second = run({"predicted": recorded}, tmp_path / "copy")
+    np.testing.assert_array_equal(second["predicted"].series, first["predicted"].series)

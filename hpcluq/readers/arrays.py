@@ -48,7 +48,9 @@ def read_bare(path: Path) -> dict[str, Any]:
 def read_labelled(path: Path) -> "xarray.Dataset":
     import xarray
 
-    engine: dict[str, Any] = (
-        {"engine": "zarr", "consolidated": False} if kind_of(path) == ".zarr" else {"engine": "netcdf4"}
-    )
-    return xarray.load_dataset(path, decode_timedelta=False, **engine)
+    if kind_of(path) != ".zarr":
+        return xarray.load_dataset(path, engine="netcdf4", decode_timedelta=False)
+    from zarr.storage import LocalStore
+
+    local: Any = LocalStore(path, read_only=True)  # A bare path would be parsed as a URL, and cut at any #.
+    return xarray.load_dataset(local, engine="zarr", consolidated=False, decode_timedelta=False)

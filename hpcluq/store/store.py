@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import zarr
+from zarr.storage import LocalStore
 
 from hpcluq.errors import InputError
 from hpcluq.store.files import read_json
@@ -95,4 +96,5 @@ class Store:
     def tree(self) -> "xarray.DataTree":
         import xarray
 
-        return xarray.open_datatree(self.path, engine="zarr", consolidated=False)
+        local: Any = LocalStore(self.path, read_only=True)  # A bare path would be parsed as a URL, and cut at any #.
+        return xarray.open_datatree(local, engine="zarr", consolidated=False)

@@ -211,8 +211,13 @@ def test_slow_members_are_kept_one_by_one_and_none_outlives_the_driver(program, 
     assert program.calls() == [0, 1, 2, 3, 4, 4, 5, 6, 7]
 
 
-RANKS = f"{{{{ launcher }}}} {sys.executable} -c 'from mpi4py import MPI; print(MPI.COMM_WORLD.size)' > sizes\n"
-RANKS += "echo 0 $(($(paste -sd+ sizes))) > out.csv"
+# One rank writes, as the output of several may interleave.
+RANKS = f"""{{{{ launcher }}}} {sys.executable} -c '
+from mpi4py.MPI import COMM_WORLD as world
+total = world.reduce(world.size)
+if world.rank == 0:
+    print(0, total)
+' > out.csv"""
 
 
 @needs_mpi

@@ -10,7 +10,7 @@ from multiprocessing import forkserver
 from hpcluq.cluster.threads import ONE_THREAD
 
 PRELOAD = [
-    "distributed",
+    "hpcluq.cluster.preload",
     "distributed.http.worker.prometheus",
     "hpcluq.stages.execute",
     "hpcluq.models.external",

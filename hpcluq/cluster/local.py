@@ -14,10 +14,17 @@ from threadpoolctl import threadpool_limits
 
 from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_command
 from hpcluq.cluster.executor import DaskExecutor
-from hpcluq.cluster.forking import forking
 from hpcluq.cluster.threads import ONE_THREAD
+from hpcluq.cluster.tls import fresh_credentials, mutual_tls
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import RunError
+
+SETTINGS = {
+    "distributed.worker.multiprocessing-method": "forkserver",
+    # By default every part of a cluster wakes a hundred times a second, on the cores that members need.
+    "distributed.worker.profile.interval": "100ms",
+    "distributed.admin.tick.interval": "250ms",
+}
 
 
 class _LoopbackWorker(Worker):
@@ -29,23 +36,24 @@ class _LoopbackWorker(Worker):
 
 
 @contextmanager
-def local_workers(count: int | None, threads: bool, ranks: int, steps: bool, analysis: bool) -> Iterator[Workers]:
-    """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes.
+def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> Iterator[Workers]:
+    """Workers are threads where the model releases the GIL, as they start at once. Otherwise they are processes,
+    and the caller must be `forking`.
 
     By default there are enough to fill this machine or, if members run as srun `steps`, the whole allocation.
     """
     count = count or max(1, (int(os.environ.get("SLURM_NTASKS", CPU_COUNT)) if steps else CPU_COUNT) // ranks)
     shape: dict[str, Any]
     with ExitStack() as stack:
+        stack.enter_context(dask.config.set(SETTINGS))
         if threads:
             shape = {"processes": False, "n_workers": 1, "threads_per_worker": count}
             shape["worker_class"] = _LoopbackWorker
             stack.enter_context(threadpool_limits(1))
         else:
             shape = {"n_workers": count, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
-            shape |= {"host": "127.0.0.1", "security": True, "preload": ["hpcluq.cluster.uninterrupted"]}
-            stack.enter_context(forking(analysis))
-            stack.enter_context(dask.config.set({"distributed.worker.multiprocessing-method": "forkserver"}))
+            shape |= {"host": "127.0.0.1", "security": mutual_tls(*fresh_credentials())}
+            shape["preload"] = ["hpcluq.cluster.uninterrupted"]
         cluster = stack.enter_context(_start(shape))
         client = stack.enter_context(Client(cluster, set_as_default=False))
         client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.

@@ -22,6 +22,7 @@ from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_
 from hpcluq.cluster.executor import DaskExecutor
 from hpcluq.cluster.profile import Profile
 from hpcluq.cluster.threads import ONE_THREAD
+from hpcluq.cluster.tls import fresh_credentials, mutual_tls
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import InputError, RunError
 
@@ -82,17 +83,11 @@ def slurm_workers(
 
 def _security(folder: Path) -> tuple[Security, dict[str, Path]]:
     """Mutual TLS under a fresh key, in files that only their owner can read."""
-    fresh: Any = Security.temporary()
     files = {"certificate": folder / "certificate.pem", "key": folder / "key.pem"}
-    for path, content in zip(files.values(), (fresh.tls_worker_cert, fresh.tls_worker_key), strict=True):
+    for path, content in zip(files.values(), fresh_credentials(), strict=True):
         with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
             file.write(content)
-    roles = {
-        f"tls_{role}_{kind}": str(files[name])
-        for role in ("client", "scheduler", "worker")
-        for kind, name in (("cert", "certificate"), ("key", "key"))
-    }
-    return Security(require_encryption=True, tls_ca_file=str(files["certificate"]), **roles), files
+    return mutual_tls(*map(str, files.values())), files
 
 
 def _listen_on(profile: Profile) -> dict[str, Any]:

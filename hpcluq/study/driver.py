@@ -1,8 +1,9 @@
 """Carry out a plan: own the store, start workers when there is work, and run the stages in order."""
 
 import shutil
+from collections.abc import Iterator
 from concurrent.futures import Executor
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from hpcluq import __version__
+from hpcluq.cluster.forking import forking
 from hpcluq.cluster.profile import Profile
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import InputError, RunError
@@ -94,10 +96,7 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
         case Executor():
             return nullcontext(Workers(options.cluster))
         case "local":
-            from hpcluq.cluster.local import local_workers
-
-            count = None if plan.launch == "jobs" else options.workers
-            return local_workers(count, plan.threads, plan.ranks, plan.launch == "srun", "dynamics" in plan.steps)
+            return _local_workers(plan, None if plan.launch == "jobs" else options.workers)
         case "slurm":
             from hpcluq.cluster.slurm import slurm_workers
 
@@ -105,6 +104,15 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
     from hpcluq.cluster.remote import workers_at, workers_of
 
     return (workers_at if isinstance(options.cluster, str) else workers_of)(options.cluster, folder, wait, observer.say)
+
+
+@contextmanager
+def _local_workers(plan: Plan, count: int | None) -> Iterator[Workers]:
+    with nullcontext() if plan.threads else forking("dynamics" in plan.steps):
+        from hpcluq.cluster.local import local_workers  # The fork server does its own imports meanwhile.
+
+        with local_workers(count, plan.threads, plan.ranks, plan.launch == "srun") as workers:
+            yield workers
 
 
 def _prepare(plan: Plan, job: Job, discard: bool) -> None:

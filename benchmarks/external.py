@@ -38,6 +38,11 @@ def by_hand(k):
     return [float((folder / "output.csv").read_text().split(",")[-1])]
 
 
+def thread_pool():
+    with ThreadPoolExecutor(2) as pool:
+        return [*pool.map(by_hand, range(MEMBERS))]
+
+
 def easyvvuq():
     import chaospy
     import easyvvuq as uq
@@ -59,15 +64,14 @@ def easyvvuq():
 def members():
     Path("run.sh").write_text(SCRIPT)
     Path("input.j2").write_text("{{ k }}\n")
-    seconds = {"hpcluq": min(ours(STUDY, workers=2)[0] for _ in range(3))}
+    tools = {"hpcluq": lambda: ours(STUDY, workers=2), "A bare thread pool, storing nothing": thread_pool}
     if common.installed("easyvvuq"):
-        seconds["EasyVVUQ"] = common.best_time(easyvvuq, 2)[0]
+        tools["EasyVVUQ"] = easyvvuq
     if common.installed("libensemble"):
-        seconds["libEnsemble, calling subprocess"] = common.best_time(lambda: libensemble(by_hand, MEMBERS), 3)[0]
-    with ThreadPoolExecutor(2) as pool:
-        seconds["A bare thread pool, storing nothing"] = common.best_time(
-            lambda: [*pool.map(by_hand, range(MEMBERS))], 3
-        )[0]
+        tools["libEnsemble, calling subprocess"] = lambda: libensemble(by_hand, MEMBERS)
+    # They take turns, as the file system's speed drifts.
+    rounds = [[common.best_time(tool, 1)[0] for tool in tools.values()] for _ in range(7)]
+    seconds = dict(zip(tools, np.median(rounds, axis=0), strict=True))
     rows = [[name, f"{MEMBERS / one:,.0f}", f"{one / seconds['hpcluq']:.2f}"] for name, one in seconds.items()]
     common.show(["2,000 trivial programs, two workers", "Members a second", "Time, over hpcluq's"], rows)
 

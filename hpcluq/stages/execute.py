@@ -25,7 +25,7 @@ from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
 AGREEING = 3  # The longest output of this many members sets the times.
-LARGEST_BLOCK = 128  # Enough to hide a task's cost, and few enough to share out evenly.
+LARGEST_BLOCK = 256  # Enough to hide a task's cost, and few enough to share out evenly.
 THROTTLE = 100
 
 Result = Output | str | None  # An output's times and channels; a failure's reason; None once it is stored.
@@ -97,7 +97,7 @@ class Executed(Simulated):
             results = {member: future.result() for member, future in started.items()}
             self._stop_if_hopeless(results)
             if outputs := [result for result in results.values() if isinstance(result, Output)]:
-                seconds = np.mean([(self.recipe.outcome(m, self.parameters[m]) or {})["seconds"] for m in probes])
+                seconds = np.median([(self.recipe.outcome(m, self.parameters[m]) or {})["seconds"] for m in probes])
                 self._create_group(
                     job, outputs, self.recipe.model.block or min(int(BLOCK_SECONDS / seconds), LARGEST_BLOCK)
                 )

@@ -9,7 +9,7 @@ import pickle
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -62,17 +62,27 @@ class ProgramRecipe(Recipe):
 
     def output(self, member: int, parameters: Floats) -> Output | str:
         """The member's output, or why it has none. Its program is run if it has not been."""
-        if outcome := self.outcome(member, parameters):
-            return self._read(member, outcome["failure"])
-        for attempts_left in range(self.model.retries, -1, -1):
-            began, failure = time.monotonic(), self._attempt(member, parameters)
-            if not failure or not attempts_left:
-                self.record(member, parameters, failure, time.monotonic() - began)
-            if isinstance(result := self._read(member, failure), Output):
-                break
-        return result
+        return self._outputs({member: parameters})[member]
 
-    def _attempt(self, member: int, parameters: Floats) -> str | None:
+    def _outputs(self, members: Mapping[int, Floats]) -> dict[int, Output | str]:
+        """Each step is taken for all the members in turn, as a program evicts our code from the CPU's caches."""
+        outcomes = {member: self.outcome(member, parameters) for member, parameters in members.items()}
+        results = {member: self._read(member, outcome["failure"]) for member, outcome in outcomes.items() if outcome}
+        waiting = [member for member in members if member not in results]
+        for attempts_left in range(self.model.retries, -1, -1):
+            commands = {member: self._lay_out(member, members[member]) for member in waiting}
+            failures = {}
+            for member, command in commands.items():
+                began = time.monotonic()
+                failures[member] = command if isinstance(command, str) else self._run(member, command)
+                if not failures[member] or not attempts_left:
+                    self.record(member, members[member], failures[member], time.monotonic() - began)
+            results |= {member: self._read(member, failure) for member, failure in failures.items()}
+            waiting = [member for member in waiting if isinstance(results[member], str)]
+        return results
+
+    def _lay_out(self, member: int, parameters: Floats) -> list[str] | str:
+        """Give the member a fresh folder. Returns its command, or why it has none."""
         if (folder := self.folder(member)).exists():
             (folder / OUTCOME).unlink(missing_ok=True)
             shutil.rmtree(folder)
@@ -81,9 +91,12 @@ class ProgramRecipe(Recipe):
             dict(zip(self.names, parameters.tolist(), strict=True)), member, self.ensemble
         )
         try:
-            command = self.model.lay_out(folder, values)
+            return self.model.lay_out(folder, values)
         except (ArithmeticError, InputError) as error:
             return f"its templates can't be rendered: {error}"
+
+    def _run(self, member: int, command: list[str]) -> str | None:
+        folder = self.folder(member)
         failure = run_program(command, folder, self.model.timeout, self.lease.stopping if self.lease else bool)
         if failure and failure.endswith(("SIGTERM", "status 143")):
             time.sleep(3)  # SLURM may be ending this whole job, which is not the member's fault. If so, we go too.
@@ -125,8 +138,9 @@ class ProgramRecipe(Recipe):
     def load(self) -> Callable[[Floats, Ints], Batch]:
         def run(parameters: Floats, members: Ints) -> Batch:
             batch = Batch(np.full((len(members), *self.shape), np.nan), {})
+            results = self._outputs(dict(zip(members.tolist(), parameters, strict=True)))
             for row, member in enumerate(members.tolist()):
-                if isinstance(result := self.output(member, parameters[row]), Output):
+                if isinstance(result := results[member], Output):
                     batch.series[row] = result.series
                 else:
                     batch.failures[row] = result

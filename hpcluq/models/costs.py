@@ -112,17 +112,22 @@ class KuramotoDesign(DesignSection):
         experiments = [Experiment(name, index, thresholds[index]) for index, name in enumerate(names)]
         box = self._observed(Box(lower, upper), experiments)
         control = float(omega.mean()) if self.control_frequency is None else self.control_frequency
-        cost = partial(_network_cost, omega, control, box.at(np.array(0.5)), self.criterion, self.device)
+        typical = box.at(
+            np.array([[0.5], [0.0]])
+        )  # Samples lie about the centre, and worst cases near the lower corner.
+        cost = partial(_network_cost, omega, control, typical, self.criterion, self.device)
         return System(names, box, experiments, cost, 1e-8 if self.criterion == "locked" else 2e-5)
 
 
-def _network_cost(omega: Floats, control: float, centre: Floats, criterion: Any, device: Any, values: Floats) -> Floats:
+def _network_cost(
+    omega: Floats, control: float, typical: Floats, criterion: Any, device: Any, values: Floats
+) -> Floats:
     from hpcluq.numerics.control import network_cost
 
     places = np.zeros((len(omega), len(omega)), int)
-    places[np.triu_indices(len(omega), 1)] = np.arange(len(centre))
+    places[np.triu_indices(len(omega), 1)] = np.arange(values.shape[1])
     places += places.T  # The diagonal takes any value, as it has no effect.
-    return network_cost(omega, values[:, places], control, centre[places], criterion, device)
+    return network_cost(omega, values[:, places], control, typical[:, places], criterion, device)
 
 
 class Threshold(Section):

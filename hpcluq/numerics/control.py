@@ -38,18 +38,18 @@ def control_cost(
     if not np.isfinite(control_frequency):
         raise InputError("control_frequency must be finite.")
     centre = a.mean(axis=0) if len(a) else np.zeros(a.shape[1:])
-    return network_cost(omega, a, control_frequency, centre, criterion, device)
+    return network_cost(omega, a, control_frequency, centre[None], criterion, device)
 
 
 def network_cost(
-    omega: Floats, couplings: Floats, control_frequency: float, centre: Floats, criterion: Criterion, device: Device
+    omega: Floats, couplings: Floats, control_frequency: float, typical: Floats, criterion: Criterion, device: Device
 ) -> Floats:
-    """`control_cost`, for checked input and a stated typical matrix, so that a sample's cost depends on it alone."""
+    """`control_cost`, for checked input and stated typical matrices, so that a sample's cost depends on it alone."""
     spread, costs = choose_device(criterion, device), np.empty(len(couplings))
     if spread:
-        offset, slope = _hint(tuple(omega), tuple(centre.ravel()), control_frequency, spread)
-    for rows in blocks(len(costs), max(128, 2**24 // centre.size)):
-        costs[rows] = locked_cost(omega, np.ascontiguousarray(couplings[rows]), control_frequency, centre)
+        offset, slope = _hint(tuple(omega), tuple(typical[0].ravel()), control_frequency, spread)
+    for rows in blocks(len(costs), max(128, 2**24 // len(omega) ** 2)):
+        costs[rows] = locked_cost(omega, np.ascontiguousarray(couplings[rows]), control_frequency, typical)
         if spread:
             guess = costs[rows] + offset
             costs[rows], _ = horizon_cost(omega, couplings[rows], control_frequency, guess, slope, spread)
@@ -65,7 +65,7 @@ def network_cost(
 def _hint(omega: tuple[float], centre: tuple[float], control_frequency: float, spread: Spread) -> tuple[float, float]:
     """How far the typical matrix's horizon cost is from its locked one, and the slope of the test's margin there."""
     frequencies, a = np.array(omega), np.reshape(centre, (1, len(omega), -1))
-    locked = locked_cost(frequencies, a, control_frequency, a[0])
+    locked = locked_cost(frequencies, a, control_frequency, a)
     cost, slope = horizon_cost(frequencies, a, control_frequency, locked, np.nan, spread)
     return float(np.nan_to_num(cost - locked)[0]), float(slope[0])
 

@@ -21,7 +21,7 @@ from hpcluq.numerics.compiled import kernel, part, subroutine
 ZERO = 1e-9  # A smaller c counts as none. The rates are scaled to be about 1.
 NEAR = 0.7  # A root further than this many radians from its start may be on another branch.
 BEYOND = 1.0 - 1e-4
-FLOW_STEPS = 20_000
+FLOW_STEPS, STRIDE = 1000, 0.3
 
 
 class Space(NamedTuple):
@@ -35,29 +35,36 @@ class Space(NamedTuple):
     factor: Floats  # L, and then its LDLᵀ factors
     sides: Floats  # (3, oscillator): right-hand sides, and then solutions
     stable: Floats  # the phases of the last stable state
-    start: Floats  # (2, oscillator): the phases from which the dynamics ran, and those of the last fold
+    fold: Floats  # the phases of the last fold
 
 
-def locked_cost(frequencies: Floats, couplings: Floats, control_frequency: float, centre: Floats) -> Floats:
-    """For `couplings` of shape (sample, n, n). The search starts from the fold of the typical matrix `centre`."""
+class Folds(NamedTuple):
+    c: Floats  # NaN where a network has no plain fold
+    theta: Floats  # (fold, oscillator)
+    null: Floats
+
+
+def locked_cost(frequencies: Floats, couplings: Floats, control_frequency: float, typical: Floats) -> Floats:
+    """For `couplings` of shape (sample, n, n). The search starts from the fold of each `typical` matrix in turn."""
     omega = frequencies - (frequencies.sum() + control_frequency) / (len(frequencies) + 1)
     scale, out = float(np.abs(omega).max()), np.zeros(len(couplings))
     if scale > 1e-14 * abs(control_frequency):
-        start = _typical_fold((omega / scale).tobytes(), (centre / scale).tobytes())
-        _costs(omega / scale, couplings / scale, *start, _space(len(omega)), out)
+        starts = _typical_folds((omega / scale).tobytes(), (typical / scale).tobytes())
+        _costs(omega / scale, couplings / scale, starts, _space(len(omega)), out)
     return scale * out
 
 
 def _space(n: int) -> Space:
-    return Space._make(np.zeros(shape) for shape in [n, n, n, n, n, (n, n), (3, n), n, (2, n)])
+    return Space._make(np.zeros(shape) for shape in [n, n, n, n, n, (n, n), (3, n), n, n])
 
 
 @lru_cache(16)
-def _typical_fold(omega: bytes, centre: bytes) -> tuple[float, Floats, Floats]:
-    """Its c, phases and null vector. The c is NaN if it has no plain fold from which to start."""
-    frequencies = np.frombuffer(omega).copy()
-    space = _space(len(frequencies))
-    return _plain_fold(frequencies, np.frombuffer(centre).reshape(space.factor.shape).copy(), space), *space[:2]
+def _typical_folds(omega: bytes, typical: bytes) -> Folds:
+    frequencies, folds = np.frombuffer(omega).copy(), []
+    for a in np.frombuffer(typical).reshape(-1, len(frequencies), len(frequencies)).copy():
+        space = _space(len(frequencies))
+        folds.append((_plain_fold(frequencies, a, space), space.theta, space.null))
+    return Folds._make(map(np.array, zip(*folds, strict=True)))
 
 
 @part
@@ -80,6 +87,14 @@ def _total(x: Floats) -> float:
     for value in x:
         total += value
     return total
+
+
+@part
+def _longest(x: Floats) -> float:
+    largest = 0.0
+    for value in x:
+        largest = max(largest, abs(value))
+    return largest
 
 
 @part
@@ -209,36 +224,48 @@ def _follow(omega: Floats, a: Floats, c: float, s: Space) -> float:
     return c if c > ZERO else 0.0
 
 
+@part
+def _distance_on_circle(x: Floats, y: Floats) -> float:
+    largest = 0.0
+    for i in range(len(x)):
+        largest = max(largest, abs((x[i] - y[i] + math.pi) % math.tau - math.pi))
+    return largest
+
+
 @subroutine
-def _flows_to_rest(omega: Floats, a: Floats, c: float, s: Space) -> bool:
-    """Run the dynamics from `theta` by Euler's method, until they reach a stable state or have slipped a few turns."""
-    stiffest = c
-    for i in range(len(omega)):
-        stiffest = max(stiffest, c + 2.0 * _total(a[i]))
-    _copy(s.theta, s.start[0])
-    for step in range(FLOW_STEPS):
+def _flow(omega: Floats, a: Floats, c: float, rate: float, s: Space) -> float:
+    """One linearly implicit Euler step, of at most 1 / `rate` in time and STRIDE in phase. Returns the next rate."""
+    while rate < math.inf:
         _linearise(omega, a, c, s)
+        _copy(s.force, s.sides[0])
         for i in range(len(omega)):
-            s.theta[i] += s.force[i] / max(stiffest, 4.0)
-        if step % 50 == 49:
-            _copy(s.theta, s.stable)
-            if _settle(omega, a, c, s):
-                return True
-            _copy(s.stable, s.theta)
-            if _distance(s.theta, s.start[0]) > 6.0 * math.pi:
-                break
-    return False
+            s.factor[i, i] += rate
+        moved = _longest(s.sides[0]) if _solve(s, 0.0) else 4.0 * STRIDE
+        if moved <= STRIDE:
+            for i in range(len(omega)):
+                s.theta[i] += s.sides[0, i]
+            return rate * max(1.3 * moved / STRIDE, 0.5)
+        rate *= 2.0
+    return rate
 
 
 @subroutine
 def _locks_again(omega: Floats, a: Floats, c: float, s: Space) -> bool:
-    """Past a fold, a sparse network may slip by a turn and lock again. If it does not, `theta` is left at the fold."""
-    _copy(s.theta, s.start[1])
+    """Past a fold, a sparse network may slip by a turn and lock again. If it does not, `theta` is left at the fold.
+
+    The dynamics are run until they come to rest, come round to the same fold, or have slipped a few turns.
+    """
+    _copy(s.theta, s.fold)
     for i in range(len(omega)):
         s.theta[i] += 0.3 * s.null[i]  # Past the slow passage.
-    if c > 0.0 and _flows_to_rest(omega, a, c * BEYOND, s):
-        return True
-    _copy(s.start[1], s.theta)
+    rate = 0.5
+    for _ in range(FLOW_STEPS if c > 0.0 else 0):
+        rate, slipped = _flow(omega, a, c * BEYOND, rate, s), _distance(s.theta, s.fold)
+        if slipped > 3.0 * math.tau or (slipped > math.pi and _distance_on_circle(s.theta, s.fold) < STRIDE):
+            break
+        if _dot(s.force, s.force) < 1e-14 and _settle(omega, a, c * BEYOND, s):
+            return True
+    _copy(s.fold, s.theta)
     return False
 
 
@@ -271,12 +298,22 @@ def _plain_fold(omega: Floats, a: Floats, s: Space) -> float:
     return _fold(omega, a, c, s) if simple and c > 0.0 else math.nan
 
 
+@part
+def _cost(omega: Floats, a: Floats, starts: Folds, s: Space) -> float:
+    for k in range(len(starts.c)):
+        _copy(starts.theta[k], s.theta)
+        _copy(starts.null[k], s.null)
+        c = _fold(omega, a, starts.c[k], s) if starts.c[k] > 0.0 else math.nan
+        if (
+            c > 0.0
+            and _distance(s.theta, starts.theta[k]) < NEAR
+            and (_is_dense(a) or not _locks_again(omega, a, c, s))
+        ):
+            return c
+    return _from_afar(omega, a, s)[0]
+
+
 @kernel
-def _costs(omega: Floats, couplings: Floats, start: float, theta: Floats, null: Floats, s: Space, out: Floats) -> None:
+def _costs(omega: Floats, couplings: Floats, starts: Folds, s: Space, out: Floats) -> None:
     for sample in range(len(out)):
-        a = couplings[sample]
-        _copy(theta, s.theta)
-        _copy(null, s.null)
-        c = _fold(omega, a, start, s) if start > 0.0 else math.nan
-        verified = c > 0.0 and _distance(s.theta, theta) < NEAR and (_is_dense(a) or not _locks_again(omega, a, c, s))
-        out[sample] = c if verified else _from_afar(omega, a, s)[0]
+        out[sample] = _cost(omega, couplings[sample], starts, s)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcluq.errors import InputError
-from hpcluq.numerics.arrays import within
+from hpcluq.numerics.arrays import Floats, within
 from hpcluq.readers.parameters import find_names
 from hpcluq.stages.ensemble import Ensemble
 from hpcluq.stages.filter import FilterSection, Selection
@@ -15,7 +15,7 @@ def select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]
     spans = "; ".join(f"the {name} run from {own[0]:.15g} to {own[-1]:.15g}" for name, own in times.items())
     common = max(own[0] for own in times.values()), min(own[-1] for own in times.values())
     if common[0] >= common[1]:
-        raise InputError(f"The series have no times in common: {spans}. Check their units and origin.")
+        raise InputError(f"The series have no times in common: {spans}. {_likely_cause(times)}")
     window = section.window or (float(common[0]), float(common[1]))
     slack = 0.05 * (window[1] - window[0])
     if window[0] < common[0] - slack or window[1] > common[1] + slack:
@@ -30,6 +30,17 @@ def select(section: FilterSection, ensembles: list[Ensemble]) -> list[Selection]
             raise InputError(f"The window {list(window)} holds fewer than two of the {one.name} times.")
         selections.append(Selection(window, names, _channels(one, names, predicted, bool(section.channels))))
     return selections
+
+
+def _likely_cause(times: dict[str, Floats]) -> str:
+    """Days counted from 1900 or 1858, for dates from about 1950 to 2100, beside times that are Unix seconds."""
+    days = [name for name, own in times.items() if own[0] > 18_000 and own[-1] < 90_000]
+    if days and any(abs(own[0]) > 1e7 for own in times.values()):
+        return (
+            f"The {days[0]} times look like day numbers, as a spreadsheet stores dates. Format that column as dates, "
+            "such as 2024-05-31 14:00, and save it again."
+        )
+    return "Check their units and origin."
 
 
 def _channels(ensemble: Ensemble, names: list[str], predicted: Ensemble, chosen: bool) -> list[int]:

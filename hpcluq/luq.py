@@ -16,7 +16,7 @@ from hpcluq.numerics.kde import Kde
 from hpcluq.numerics.kernel_pca import Components
 from hpcluq.numerics.moments import Moments
 from hpcluq.numerics.scaling import by_channel, by_column
-from hpcluq.stages.dynamics import DynamicsSection
+from hpcluq.stages.dynamics import DynamicsSection, choose_svm
 from hpcluq.stages.qoi import QoiSection
 from hpcluq.study.load import validate
 
@@ -110,13 +110,11 @@ class LUQ:
         features = scaling(self.filtered_predictions)
         self.cluster_labels = cluster(features, section.method, count, self.seed)
 
-        held_out, least, best = svm.folds(len(features), k, self.seed), np.inf, section.proposals[0]
-        for one in section.proposals:
-            wrong, tested = svm.cross_validate(
-                features, self.cluster_labels, one.build(features.shape[1]), one.C, held_out, least
-            )
+        best, scores = choose_svm(
+            lambda test, tasks: [test(*task) for task in tasks], features, self.cluster_labels, section, self.seed
+        )
+        for one, (wrong, tested) in zip(section.proposals, scores, strict=False):
             print(f"{wrong / tested:.4f} misclassification rate for {one.kernel}, in {tested} tests")
-            least, best = (wrong, one) if wrong < least else (least, best)
         print(f"Best classifier is {best.kernel}")
         classifier = svm.train(features, self.cluster_labels, best.build(features.shape[1]), best.C)
         self.num_clusters = len(classifier.classes)

@@ -12,9 +12,9 @@ from hpcluq.store.store import Store
 def test_csv_and_netcdf_hold_the_results_and_names_stay_text(tmp_path):
     tree = run(small(inversion={"events": {"=1+1": "c < 0.5"}}), tmp_path)
     command("export", tmp_path, "--series")
-    members = pd.read_csv(tmp_path / "csv/predicted.csv", float_precision="round_trip")
-    np.testing.assert_array_equal(members[["c", "omega0"]], tree["predicted"].parameters)
-    np.testing.assert_array_equal(members.weight, tree["inversion"].weight)
+    members = pd.read_csv(tmp_path / "csv/predicted.csv", dtype=str)
+    np.testing.assert_array_equal(members[["c", "omega0"]].astype(float), tree["predicted"].parameters)
+    np.testing.assert_array_equal(members.weight.astype(float), tree["inversion"].weight)
     assert pd.read_csv(tmp_path / "csv/summary_by_event.csv").event.tolist() == ["'=1+1"]
     assert len(pd.read_csv(tmp_path / "csv/observed_by_member_time.csv")) == 120 * 501
     command("export", tmp_path, "--format", "netcdf")

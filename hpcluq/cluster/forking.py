@@ -16,7 +16,7 @@ PRELOAD = [
     "hpcluq.models.external",
     "hpcluq.models.function",
 ]
-ANALYSIS = ["hpcluq.study.plan", "numba.np.arraymath", "hpcluq.numerics.filtering", "sklearn.cluster", "sklearn.svm"]
+ANALYSIS = ["hpcluq.study.plan", "numba.np.arraymath", "hpcluq.numerics.splines", "sklearn.cluster", "sklearn.svm"]
 
 
 @contextmanager

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcluq.errors import InputError
-from hpcluq.numerics import splines
 from hpcluq.numerics.arrays import Floats, within
 
 MOST_KNOTS = 1000
@@ -41,8 +40,11 @@ def filter_series(
     `times` has shape (time,) and increases. `series` has shape (member, time) or (member, time, channel); NaN marks a
     gap. `window` defaults to all the times. A series with fewer than two samples in the window gives NaN.
     """
+    from hpcluq.numerics import splines
+
     t, y = np.asarray(times, float), np.asarray(series, float)
-    _check(t, y, points, tolerance, knots)
+    _check_series(t, y)
+    check_settings(points, tolerance, knots)
     start, stop = window or (t[0], t[-1])
     inside = within(t, (start, stop))
     if inside.stop - inside.start < 2:
@@ -61,13 +63,16 @@ def filter_series(
     )
 
 
-def _check(times: Floats, series: Floats, points: int, tolerance: float, knots: tuple[int, int]) -> None:
+def _check_series(times: Floats, series: Floats) -> None:
     if times.ndim != 1 or len(times) < 2 or not (np.isfinite(times).all() and (np.diff(times) > 0).all()):
         raise InputError("times must be a vector of two or more finite values that strictly increase.")
     if series.ndim not in (2, 3) or series.shape[1] != len(times):
         raise InputError(
             f"series must have shape (member, {len(times)}) or (member, {len(times)}, channel), not {series.shape}."
         )
+
+
+def check_settings(points: int, tolerance: float, knots: tuple[int, int]) -> None:
     if not 2 <= points <= MOST_POINTS:
         raise InputError(f"points must be from 2 to {MOST_POINTS:,}, not {points}.")
     if not tolerance >= 0:

@@ -50,7 +50,11 @@ def read_labelled(path: Path) -> "xarray.Dataset":
 
     if kind_of(path) != ".zarr":
         return xarray.load_dataset(path, engine="netcdf4", decode_timedelta=False)
+    return xarray.load_dataset(zarr_source(path), engine="zarr", consolidated=False, decode_timedelta=False)
+
+
+def zarr_source(path: Path) -> Any:
+    """What xarray needs to read a Zarr folder. A bare path would be parsed as a URL, and cut at any #."""
     from zarr.storage import LocalStore
 
-    local: Any = LocalStore(path, read_only=True)  # A bare path would be parsed as a URL, and cut at any #.
-    return xarray.load_dataset(local, engine="zarr", consolidated=False, decode_timedelta=False)
+    return LocalStore(path, read_only=True)

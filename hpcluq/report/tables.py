@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcluq.stages.ensemble import failures
+from hpcluq.stages.movie import rescaled
 from hpcluq.store.store import Store
 
 
@@ -192,9 +193,7 @@ def forecasts(store: Store) -> Table:
     rows = [
         [str(name), f"{one.mean():.3f}"] for name, one in zip(prior.read("forecaster"), errors, strict=True) if len(one)
     ]
-    scales = (
-        f"{name} {value * (1 if name == 'roughness' else about['unit']):.3g}" for name, value in about["scales"].items()
-    )
+    scales = (f"{name} {value:.3g}" for name, value in rescaled(about["scales"], about["unit"]).items())
     return Table(
         "Held-out frames", ["forecast", "Hellinger distance"], rows, f"The prior's scales: {', '.join(scales)}."
     )

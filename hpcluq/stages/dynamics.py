@@ -1,5 +1,6 @@
 """Cluster the predicted series into kinds of dynamics, learn a classifier, and label both ensembles with it."""
 
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from typing import Annotated, Any, Literal
@@ -22,6 +23,8 @@ from hpcluq.store.store import Store
 
 TRAINING = 4000  # Clusters and the classifier are learned from at most this many members.
 MOST_AUTOMATIC, OBSERVATIONS_EACH = 6, 80
+
+Score = tuple[int, int]  # How many held-out members were misclassified, and how many were tested.
 
 
 class KernelSection(Section):
@@ -70,16 +73,7 @@ def _learn(job: Job, section: DynamicsSection, most: int) -> Layout:
     seed, members = int(stream(job.seed, "dynamics").integers(2**31)), job.store["predicted"].attributes["members"]
     training = members if job.exact else TRAINING
     scaling, features, labels = job.submit("dynamics", _cluster, job.store, section, training, most, seed).result()
-    scores, best = [], section.proposals[0]
-    if labels.any():
-        # The first proposal's folds run side by side. The others give up once they can't beat it.
-        held_out = svm.folds(len(labels), section.folds, seed)
-        test = partial(_cross_validate, features, labels)
-        halves = job.map("dynamics", test, [(best, held_out[half::2], np.inf) for half in (0, 1)])
-        mistakes = sum(wrong for wrong, _ in halves)
-        rivals = [(proposal, held_out, mistakes) for proposal in section.proposals[1:]]
-        scores = [(mistakes, len(labels)), *job.map("dynamics", test, rivals)]
-        best = section.proposals[int(np.argmin([wrong for wrong, _ in scores]))]
+    best, scores = choose_svm(partial(job.map, "dynamics"), features, labels, section, seed)
     classifier = job.submit("dynamics", svm.train, features, labels, best.build(features.shape[1]), best.C).result()
     return Layout(
         variables={
@@ -119,9 +113,25 @@ def _cluster(
     return scaling, features, options[int(np.argmax(merits))]
 
 
+def choose_svm(
+    map_tasks: Callable[..., list[Score]], features: Floats, labels: Ints, section: DynamicsSection, seed: int
+) -> tuple[SvmSection, list[Score]]:
+    """The proposal with the fewest mistakes, and each one's score. `map_tasks` is like `Job.map`.
+
+    The first proposal's folds run side by side. The others give up once they can't beat it.
+    """
+    first, *others = section.proposals
+    if not labels.any():
+        return first, []
+    held_out, test = svm.folds(len(labels), section.folds, seed), partial(_cross_validate, features, labels)
+    mistakes = sum(wrong for wrong, _ in map_tasks(test, [(first, held_out[half::2], np.inf) for half in (0, 1)]))
+    scores = [(mistakes, len(labels)), *map_tasks(test, [(other, held_out, mistakes) for other in others])]
+    return section.proposals[int(np.argmin([wrong for wrong, _ in scores]))], scores
+
+
 def _cross_validate(
     features: Floats, labels: Ints, proposal: SvmSection, held_out: list[Ints], give_up: float
-) -> tuple[int, int]:
+) -> Score:
     return svm.cross_validate(features, labels, proposal.build(features.shape[1]), proposal.C, held_out, give_up)
 
 

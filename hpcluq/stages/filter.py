@@ -9,6 +9,7 @@ from pydantic import Field, model_validator
 
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Floats, Ints, at_most, within
+from hpcluq.numerics.filtering import check_settings, filter_series
 from hpcluq.section import Section, Time
 from hpcluq.stages.ensemble import Ensemble, read_series
 from hpcluq.stages.job import Job, Stage, block_size
@@ -21,16 +22,15 @@ LONGEST_GAP = 0.4  # A series that lacks more of the window than this, in one st
 class FilterSection(Section):
     window: tuple[Time, Time] | None = None
     channels: list[str] | None = Field(default=None, min_length=1)
-    points: int = Field(default=20, ge=2, le=10_000)
-    tolerance: float = Field(default=0.01, ge=0)
+    points: int = Field(default=20, le=10_000)
+    tolerance: float = 0.01
     knots: tuple[int, int] = (3, 12)
 
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _usable(self) -> Self:
         if self.window and not self.window[0] < self.window[1]:
             raise ValueError("window must be [start, stop], with start before stop")
-        if not 2 <= self.knots[0] <= self.knots[1] <= 1000:
-            raise ValueError("knots must be [least, most], with 2 <= least <= most <= 1000")
+        check_settings(self.points, self.tolerance, self.knots)
         return self
 
 
@@ -74,7 +74,6 @@ def run_filter(job: Job, ensemble: Ensemble, section: FilterSection, selection: 
 
 
 def _filter_block(source: Group, section: FilterSection, selection: Selection, rows: slice) -> tuple[Arrays, int]:
-    from hpcluq.numerics.filtering import filter_series
     from hpcluq.numerics.quality import filter_quality
 
     times = source.read("time")

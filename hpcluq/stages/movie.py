@@ -39,6 +39,11 @@ class Scales(Section):
     width: PositiveFloat | None = None
 
 
+def rescaled(scales: dict[str, float], factor: float) -> dict[str, float]:
+    """In another unit of length. Roughness alone has none."""
+    return {name: value * (1 if name == "roughness" else factor) for name, value in scales.items()}
+
+
 class TransferSection(Section):
     file: Annotated[list[FileOrFolder], BeforeValidator(lambda one: one if isinstance(one, list) else [one])] = Field(
         min_length=1

@@ -11,7 +11,7 @@ from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import file_digest
 from hpcluq.stages.job import Job, Stage
-from hpcluq.stages.movie import Movie, TransferSection, prior_matrices
+from hpcluq.stages.movie import Movie, TransferSection, prior_matrices, rescaled
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
@@ -74,21 +74,19 @@ def _choose(job: Job, section: TransferSection, movie: Movie) -> Layout:
     from hpcluq.numerics.scales import folds, scales_of, search
 
     problem, pairs = Problem.of(job.store, section, movie), len(movie.pairs.particles)
-    given = section.scales.model_dump(exclude_none=True)
-    fixed = {name: value / (1 if name == "roughness" else movie.unit) for name, value in given.items()}
-    scales = scales_of(problem.prior(movie, fixed))
+    fixed = rescaled(section.scales.model_dump(exclude_none=True), 1 / movie.unit)
+    start = scales_of(problem.prior(movie, fixed))
     large = len(movie.support.targets) * pairs > LARGE
     held_out = folds(pairs, problem.drift or bool(problem.matrices))[: 1 if large else None]
-    excess = job.submit("prior", _excess, problem, scales).result()
+    excess = job.submit("prior", _excess, problem, start).result()
 
     def errors(settings: list[dict[str, float]]) -> list[Floats]:
         return job.map("prior", _held_out, [(problem, one, excess, held_out) for one in settings])
 
-    free = [name for name in scales if name not in fixed and held_out]
-    scales = search(
-        scales, free, lambda settings: np.array([one.mean() for one in errors(settings)]), 1 if large else 3
-    )
-    excess = job.submit("prior", _excess, problem, scales).result()
+    free = [name for name in start if name not in fixed and held_out]
+    scales = search(start, free, lambda settings: np.array([one.mean() for one in errors(settings)]), 1 if large else 3)
+    if scales != start:
+        excess = job.submit("prior", _excess, problem, scales).result()
     mode, baseline = (
         job.submit("prior", _mode, problem, scales, excess),
         job.submit("prior", _baselines, job.store, held_out),

@@ -89,11 +89,14 @@ def test_what_the_data_cannot_identify_is_said(tmp_path, method):
     assert "can't tell a apart" in tree.attrs["said"]
 
 
-@pytest.mark.parametrize("method", ["ratio", "likelihood"])
-def test_bands_are_as_wide_as_the_spread_between_repeats(tmp_path, method):
+@pytest.mark.parametrize(("method", "coverage"), [("ratio", 0.65), ("likelihood", 0.9)])
+def test_bands_hold_the_true_density_and_are_not_needlessly_wide(tmp_path, method, coverage):
     study = shipped("oscillator", dynamics=None, predicted={"members": 1000}, inversion={"method": method})
     runs = [run(study | {"seed": seed}, tmp_path / str(seed))["summary"] for seed in range(12)]
-    spread = np.std([one.updated_density for one in runs], axis=0, ddof=1).mean()
-    assert np.mean([one.updated_density_upper - one.updated_density for one in runs]) == pytest.approx(
-        1.96 * spread, rel=0.3
+    lower, middle, upper = (
+        np.array([one[f"updated_density{end}"] for one in runs]) for end in ("_lower", "", "_upper")
     )
+    unit = np.linspace(0, 1, 201)
+    truth = 6 * unit * (1 - unit) / np.array([[0.9], [0.5]])  # Beta(2, 2), over each parameter's range.
+    assert ((lower <= truth) & (truth <= upper)).mean() > coverage
+    assert 1 < (upper - lower).mean() / (2 * 1.96 * middle.std(axis=0, ddof=1).mean()) < 2

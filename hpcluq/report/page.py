@@ -50,7 +50,10 @@ PARTS = [
     Part("Campaigns", "campaign", design.campaigns, "Each way to order the experiments, with its standard error."),
     Part("Failed members", "predicted", figures.failed, "Failed members in red, and finished ones in grey."),
     Part(
-        "Updated densities", "summary", figures.densities, "Each parameter before and after, with a 95% bootstrap band."
+        "Updated densities",
+        "summary",
+        figures.densities,
+        "Each parameter before and after, with a 95% band. Under the density ratio, the band is too narrow.",
     ),
     Part("Joint density", "summary", figures.joint, "The updated density of each pair; darker is likelier."),
     Part("Series", "predicted", figures.ensemble, "A sample of the members.", tables.ensembles),

@@ -65,9 +65,9 @@ def _marginal(
     per_unit = np.exp(-grid) if logarithmic else 1.0
 
     before = law.density(back(grid)) / per_unit if law else marginals.density(grid, values)
-    after = marginals.updated_density(grid, axis(values), weight, labels)
-    others = marginals.updated_density(grid, axis(values[again.members]), again.weights, labels[again.members])
-    margin = 1.96 * others[:, 1:].std(axis=1, ddof=1)
+    estimates = marginals.with_sharpened(grid, axis(values), weight, labels)
+    others = marginals.with_sharpened(grid, axis(values[again.members]), again.weights, labels[again.members])
+    after, (lower, upper) = estimates[0], marginals.band(estimates, others[..., 1:])
     known = len(truth) > 1 and np.isfinite(truth).all() and not (logarithmic and truth.min() <= 0)
     actual = marginals.density(grid, axis(truth)) if known else np.full(GRID, np.nan)
     mean = weight @ values
@@ -80,8 +80,8 @@ def _marginal(
         "grid": back(grid),
         "initial_density": before * per_unit,
         "updated_density": after * per_unit,
-        "updated_density_lower": np.maximum(after - margin, 0) * per_unit,
-        "updated_density_upper": (after + margin) * per_unit,
+        "updated_density_lower": lower * per_unit,
+        "updated_density_upper": upper * per_unit,
         "true_density": actual * per_unit,
         "initial_l1_distance": marginals.l1_distance(grid, before, actual),
         "l1_distance": marginals.l1_distance(grid, after, actual),

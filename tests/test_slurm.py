@@ -1,9 +1,11 @@
 import os
 import re
+import shutil
 import signal
 import socket
 import ssl
 import subprocess
+import sys
 
 import psutil
 import pytest
@@ -167,3 +169,18 @@ def test_a_dead_rank_does_not_hang_srun(slow):
     os.kill(slow.calls()[-1][1], signal.SIGKILL)
     assert re.search(r"MPI rank \d died", job.communicate(timeout=30)[0])
     assert job.returncode != 0
+
+
+def test_the_scheduler_faces_the_nodes():
+    """On a head node with two networks and no default route, in a network namespace of the test's own."""
+    host = """
+        ip link add public type veth peer name inner
+        ip address add 192.0.2.1/24 dev public && ip address add 10.9.0.1/24 dev inner
+        for device in lo public inner; do ip link set $device up; done
+        "$@"
+    """
+    on_host = ["unshare", "--net", "sh", "-ec", host, "sh"]
+    if not shutil.which("unshare") or subprocess.run([*on_host, "true"], capture_output=True).returncode:
+        pytest.skip("needs root, unshare and ip")
+    code = "from hpcluq.cluster.slurm import *; print(address_facing(['127.0.1.1', '10.8.0.2', '10.9.0.2']))"
+    assert subprocess.check_output([*on_host, sys.executable, "-c", code], text=True) == "10.9.0.1\n"

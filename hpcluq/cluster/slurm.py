@@ -6,8 +6,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -95,10 +95,18 @@ def _listen_on(profile: Profile) -> dict[str, Any]:
         if profile.interface not in (known := [name for _, name in socket.if_nameindex()]):
             raise InputError(f"This host has no interface '{profile.interface}'. It has: {', '.join(known)}.")
         return {"interface": profile.interface}
-    host = socket.gethostname()
-    address, nodes = socket.gethostbyname(host), set(sbatch.slurm("sinfo", "--noheader", "--format=%n").split())
-    # Debian gives a host's own name a loopback address, which other nodes can't use. Dask then picks one.
-    return {} if address.startswith("127.") and nodes - {host, host.partition(".")[0]} else {"host": address}
+    partition = [f"--partition={profile.partition}"] if profile.partition else []
+    return {"host": address_facing(sbatch.slurm("sinfo", "--noheader", "--Node", "--format=%o", *partition).split())}
+
+
+def address_facing(nodes: Iterable[str]) -> str:
+    """This host's address on its route to the nodes. Its own name may stand for loopback, or for a public network."""
+    for node in dict.fromkeys(nodes):
+        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.connect((node, 9))  # This sends nothing.
+            if not (address := probe.getsockname()[0]).startswith("127."):
+                return address
+    return socket.gethostbyname(socket.gethostname())
 
 
 @dataclass(eq=False)

@@ -105,7 +105,7 @@ def _clusters(store: Store) -> Iterator[str]:
                 "Part of the observed density lies where no member reaches: the initial distribution may be too "
                 "narrow, or noise may swamp a QoI (try fewer)"
                 if mean_ratio[label] < 1
-                else "The density estimates are poor: use more members, or fewer QoI"
+                else "The density estimates are poor: use more members, fewer QoI, or the likelihood method"
             )
             yield f"The mean ratio of {name} is {mean_ratio[label]:.2f}, where 1 is consistent. {cause}."
 

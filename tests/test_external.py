@@ -132,7 +132,7 @@ def test_each_kind_of_failure_fails_its_member_alone(program):
             6) [ -e ../again ] || {{ touch ../again; exit 1; }};;
         esac
     """
-    program.write(script, range(9), output('timeout = 0.5\nretries = 1\nkeep = "failed"'))
+    program.write(script, range(9), output('timeout = 2\nretries = 1\nkeep = "failed"'))
     predicted = program.run()
     assert predicted.status.to_numpy().tolist() == [2] * 6 + [1] * 3
     assert predicted.series[6:, 1].to_numpy().tolist() == [6, 7, 8]

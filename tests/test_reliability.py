@@ -68,7 +68,7 @@ def test_a_signal_stops_soon_and_keeps_even_part_of_a_block(slow, number, send):
 
 
 def test_a_stop_does_not_wait_for_a_long_member(slow):
-    driver = slow.start(*slow.write(members=5, seconds=600))
+    driver = slow.start(*slow.write(members=5, seconds=600), "--workers", 2)
     until(lambda: len(slow.calls()) == 2)  # The pilot has not held the other members back.
     family = driver.children(recursive=True)
     driver.terminate()
@@ -82,7 +82,7 @@ def test_a_slow_first_member_is_kept(slow):
 
 
 def test_a_live_run_excludes_another_and_shows_its_status(slow):
-    arguments = slow.write(members=300, seconds=0.2)
+    arguments = *slow.write(members=300, seconds=0.2), "--workers", 2
     driver = slow.start(*arguments)
     until(slow.done)
     assert f"Another run is using {slow.out}: process {driver.pid}" in command(*arguments, status=1)

@@ -30,11 +30,11 @@ class Classifier:
 
 def train(features: Floats, labels: Ints, kernel: Kernel, penalty: float) -> Classifier:
     """Fit a C-SVM, where C is `penalty`."""
-    from sklearn.svm import SVC
-
     classes = np.unique(labels)
     if len(classes) == 1:
         return Classifier(kernel, features[:0], np.zeros((0, 0)), np.zeros(0), classes)
+    from sklearn.svm import SVC
+
     svm = SVC(kernel=kernel.name, C=penalty, gamma=kernel.gamma, degree=kernel.degree, coef0=kernel.coef0)
     svm.fit(features, labels)
     owner = np.repeat(np.arange(len(classes)), svm.n_support_)

@@ -108,7 +108,7 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
 
 @contextmanager
 def _local_workers(plan: Plan, count: int | None) -> Iterator[Workers]:
-    with nullcontext() if plan.threads else forking("dynamics" in plan.steps):
+    with nullcontext() if plan.threads else forking(bool(plan.filter), bool(plan.study.dynamics)):
         from hpcluq.cluster.local import local_workers  # The fork server does its own imports meanwhile.
 
         with local_workers(count, plan.threads, plan.ranks, plan.launch == "srun") as workers:

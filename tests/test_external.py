@@ -156,6 +156,12 @@ def test_when_the_first_members_all_fail_the_run_stops(program):
     assert (program.run().status == 1).all()
 
 
+def test_quick_failures_do_not_make_slow_members_share_a_block(program):
+    program.write(f"[ {{{{ member }}}} -gt 3 ] || exit 1\nsleep 0.6\n{LINE}", range(6))
+    predicted = program.run()
+    assert (predicted.status.to_numpy().tolist(), predicted.attrs["block"]) == ([2] * 4 + [1] * 2, 1)
+
+
 def test_retry_runs_only_the_failed(program):
     program.write(f"[ {{{{ member }}}} != 1 -o -e ../../../../mended ] || exit 1\n{LINE}")
     assert program.run().status.to_numpy().tolist() == [1, 2, 1]

@@ -112,9 +112,8 @@ class KuramotoDesign(DesignSection):
         experiments = [Experiment(name, index, thresholds[index]) for index, name in enumerate(names)]
         box = self._observed(Box(lower, upper), experiments)
         control = float(omega.mean()) if self.control_frequency is None else self.control_frequency
-        typical = box.at(
-            np.array([[0.5], [0.0]])
-        )  # Samples lie about the centre, and worst cases near the lower corner.
+        # Samples lie about the centre, and worst cases near the lower corner.
+        typical = np.array([box.at(np.array(0.5)), box.lower])
         cost = partial(_network_cost, omega, control, typical, self.criterion, self.device)
         return System(names, box, experiments, cost, 1e-8 if self.criterion == "locked" else 2e-5)
 

@@ -96,11 +96,10 @@ class Executed(Simulated):
         if not wait(started.values(), PILOT_PATIENCE).not_done:
             results = {member: future.result() for member, future in started.items()}
             self._stop_if_hopeless(results)
-            if outputs := [result for result in results.values() if isinstance(result, Output)]:
-                seconds = np.median([(self.recipe.outcome(m, self.parameters[m]) or {})["seconds"] for m in probes])
-                self._create_group(
-                    job, outputs, self.recipe.model.block or min(int(BLOCK_SECONDS / seconds), LARGEST_BLOCK)
-                )
+            if outputs := {member: result for member, result in results.items() if isinstance(result, Output)}:
+                seconds = np.median([(self.recipe.outcome(m, self.parameters[m]) or {})["seconds"] for m in outputs])
+                most = self.recipe.model.block or min(int(BLOCK_SECONDS / seconds), LARGEST_BLOCK)
+                self._create_group(job, list(outputs.values()), most)
                 return
         tasks = {m: (group, self.recipe, m, self.parameters[m]) for m in [*probes, *range(self.members)]}
         ended = job.as_completed(self.name, _run_member, tasks, started)

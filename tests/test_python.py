@@ -77,6 +77,14 @@ def test_from_luqs_filtered_values_and_labels_it_gives_luqs_ratios():
         np.testing.assert_allclose(ratios, luq["ratio"][luq["predicted_labels"] == label], rtol=1e-9)
 
 
+def test_luq_without_clustering_has_one_cluster():
+    times, rates = np.linspace(0, 3, 50), np.linspace(0.5, 2, 60)[:, None]
+    learn = LUQ(np.exp(-rates * times), np.exp(-rates[::3] * times), times)
+    learn.filter_data(0, 49)
+    learn.dynamics(cluster_method="none")
+    assert (learn.num_clusters, learn.predict_labels.any()) == (1, False)
+
+
 def test_a_folders_name_is_not_taken_for_a_url(tmp_path):
     first = run(ROOT / "configs/oscillator.toml", tmp_path / "run #2?")
     recorded = {"file": tmp_path / "run #2?/store.zarr/predicted"}

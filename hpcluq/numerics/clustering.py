@@ -12,12 +12,12 @@ Method = Literal["kmeans", "gmm", "spectral", "none"]
 
 def cluster(features: Floats, method: Method, clusters: int, seed: int) -> Ints:
     """Labels from 0, largest cluster first. There are fewer than `clusters` if there are fewer distinct members."""
+    clusters = 1 if method == "none" else min(clusters, len(np.unique(features.round(9), axis=0)))
+    if clusters == 1:
+        return np.zeros(len(features), np.int64)
     from sklearn.cluster import KMeans, SpectralClustering
     from threadpoolctl import threadpool_limits
 
-    clusters = min(clusters, len(np.unique(features.round(9), axis=0)))
-    if clusters == 1:
-        return np.zeros(len(features), np.int64)
     if method == "kmeans":
         model = KMeans(clusters, n_init=10, random_state=seed)
     elif method == "gmm":

@@ -102,10 +102,9 @@ def _cluster(
     rows, values = sample(store, training)
     scaling = by_channel(values)
     features = scaling(values)
-    if section.method == "none":
-        return scaling, features, np.zeros(len(rows), np.int64)
-    if section.clusters != "auto":
-        return scaling, features, cluster(features, section.method, section.clusters, seed)
+    wanted = 1 if section.method == "none" else section.clusters
+    if wanted != "auto":
+        return scaling, features, cluster(features, section.method, wanted, seed)
     # More clusters mean finer density estimates, for as long as each has enough members and observations.
     parameters, counts = store["predicted"].read("parameters", rows), range(1, min(most, max(len(rows) // 200, 1)) + 1)
     options = [cluster(features, section.method, count, seed) for count in counts]

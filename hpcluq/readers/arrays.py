@@ -45,12 +45,18 @@ def read_bare(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not a MATLAB file of version 7 or earlier. Save it with -v7.") from None
 
 
-def read_labelled(path: Path) -> "xarray.Dataset":
+def open_labelled(path: Path) -> "xarray.Dataset":
+    """Its variables are read when they are used. Close it afterwards."""
     import xarray
 
     if kind_of(path) != ".zarr":
-        return xarray.load_dataset(path, engine="netcdf4", decode_timedelta=False)
-    return xarray.load_dataset(zarr_source(path), engine="zarr", consolidated=False, decode_timedelta=False)
+        return xarray.open_dataset(path, engine="netcdf4", decode_timedelta=False)
+    return xarray.open_dataset(zarr_source(path), engine="zarr", consolidated=False, decode_timedelta=False)
+
+
+def read_labelled(path: Path) -> "xarray.Dataset":
+    with open_labelled(path) as data:
+        return data.load()
 
 
 def zarr_source(path: Path) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.array_series import as_numbers
-from hpcluq.readers.arrays import LABELLED, read_labelled
+from hpcluq.readers.arrays import LABELLED, open_labelled
 from hpcluq.readers.parameters import find_names
 from hpcluq.readers.table import read_table
 from hpcluq.readers.times import read_times
@@ -27,9 +27,9 @@ def read_output(path: Path, time: Key, columns: Sequence[Key]) -> tuple[Floats, 
         picked = array[:, _places(keys, [""] * array.shape[1], path)]
         return picked[:, 0], picked[:, 1:]
     if path.suffix.lower() in LABELLED:
-        data = read_labelled(path)
-        names: list[Any] = list(data.variables)
-        times, *series = (data[names[place]].to_numpy().squeeze() for place in _places(keys, names, path))
+        with open_labelled(path) as data:
+            names: list[Any] = list(data.variables)
+            times, *series = (data[names[place]].to_numpy().squeeze() for place in _places(keys, names, path))
         if any(values.shape != times.shape for values in series):
             raise InputError(f"In {path.name}, each column must have time as its only dimension.")
         return np.atleast_1d(as_numbers(times)), np.column_stack(series).astype(float)

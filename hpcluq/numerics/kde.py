@@ -16,6 +16,11 @@ def scott_factor(points: float, dimension: int) -> float:
     return points ** (-1.0 / (dimension + 4))
 
 
+def whitener(bandwidth: Floats) -> Floats:
+    """A matrix W such that, for points @ W, a kernel with this covariance has the identity."""
+    return np.linalg.inv(np.linalg.cholesky(bandwidth)).T
+
+
 @dataclass(frozen=True)
 class Kde:
     """The mean of Gaussians at `centres`, shape (centre, dimension), each with covariance `bandwidth`."""
@@ -24,18 +29,14 @@ class Kde:
     bandwidth: Floats
 
     @property
-    def whiten(self) -> Floats:
-        return np.linalg.inv(np.linalg.cholesky(self.bandwidth)).T
-
-    @property
     def log_of_one(self) -> float:
         """The log density that one centre adds at its own place."""
         return -0.5 * np.linalg.slogdet(2 * np.pi * self.bandwidth)[1] - np.log(len(self.centres))
 
     def _kernels(self, points: Floats) -> Iterator[tuple[slice, Floats, Floats]]:
         """For runs of points: the kernel at each centre over its largest value, and the logarithm of that."""
-        middle = self.centres.mean(axis=0)
-        x, c = (points - middle) @ self.whiten, (self.centres - middle) @ self.whiten
+        middle, whiten = self.centres.mean(axis=0), whitener(self.bandwidth)
+        x, c = (points - middle) @ whiten, (self.centres - middle) @ whiten
         # -|x - c|²/2 = (x, 1)·(c, -|c|²/2) - |x|²/2
         left, right = np.column_stack([x, np.ones(len(x))]), np.vstack([c.T, -0.5 * (c * c).sum(axis=1)])
         for rows in tiles(len(x), len(c)):
@@ -75,7 +76,7 @@ class BinnedKde:
     @classmethod
     def covering(cls, bandwidth: Floats, blocks: Iterable[Floats]) -> "BinnedKde | None":
         """An empty grid for these blocks of points, or None if it would be too large."""
-        whiten = np.linalg.inv(np.linalg.cholesky(bandwidth)).T
+        whiten = whitener(bandwidth)
         ends = np.concatenate(
             [[white.min(axis=0), white.max(axis=0)] for block in blocks if len(white := block @ whiten)]
         )

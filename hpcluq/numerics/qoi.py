@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints, at_most, ranks
-from hpcluq.numerics.kde import Kde, scott_factor
+from hpcluq.numerics.kde import scott_factor, whitener
 from hpcluq.numerics.kernel_pca import Components, kernel_pca
 from hpcluq.numerics.kernels import Kernel
 from hpcluq.numerics.moments import Moments
@@ -60,7 +60,7 @@ def choose(found: Sequence[Candidate], rule: Rule, variance: float | None) -> in
 
 
 def _in_bandwidths(qoi: Floats) -> Floats:
-    return qoi @ Kde(qoi, Moments.of(qoi).covariance * scott_factor(*qoi.shape) ** 2).whiten if qoi.shape[1] else qoi
+    return qoi @ whitener(Moments.of(qoi).covariance * scott_factor(*qoi.shape) ** 2) if qoi.shape[1] else qoi
 
 
 def information(qoi: Floats, parameters: Floats) -> float:

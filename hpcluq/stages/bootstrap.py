@@ -11,8 +11,9 @@ import numpy as np
 from hpcluq.numerics import likelihood, ratio
 from hpcluq.numerics.arrays import Floats, Ints, at_most, ranks
 from hpcluq.numerics.designs import stream
-from hpcluq.numerics.kde import Kde
+from hpcluq.numerics.kde import Kde, whitener
 from hpcluq.numerics.moments import Moments
+from hpcluq.numerics.qoi import MEMBERS_PER_QOI
 from hpcluq.numerics.resolution import guessed
 from hpcluq.stages.likelihood import assess
 from hpcluq.store.store import Store
@@ -64,13 +65,13 @@ def replicate(store: Store, seed: int) -> Replicates:
     for label, about in enumerate(store["qoi"].attributes["maps"]):
         if not (own := labels == label).any():
             continue
-        seen, count = clusters[rows] == label, about["count"] * (own.sum() > 3 * about["count"])
+        seen, count = clusters[rows] == label, about["count"] * (own.sum() > MEMBERS_PER_QOI * about["count"])
         points, data, updated = predicted[own, :count], observed[seen, :count], initial[own]
         if count:
             below, above = map(Kde, (points, data), ratio.bandwidths(Moments.of(points), Moments.of(data)))
             if seen.any():
                 updated = updated * above.sums(points, shares[seen]) / below.sums(points, initial[own])
-            points = points @ below.whiten
+            points = points @ whitener(below.bandwidth)
         weights[own] = shares[seen].sum(axis=0) * updated / updated.sum(axis=0)
         guesses[own] = guessed(points, truth[own])
     return Replicates(members, weights, truth, guesses)

@@ -87,10 +87,11 @@ def _learn_cluster(
     if len(rows) == 0:  # The classifier gave this cluster no member. One stand-in yields a map without components.
         rows, values = sample(store, 1)
     parameters, scaling = store["predicted"].read("parameters", rows), by_column(values)
+    features = scaling(values)
     wanted = section.count if isinstance(section.count, int) else None
-    count = wanted or (None if section.variance else qoi.automatic_count(scaling(values), parameters))
+    count = wanted or (None if section.variance else qoi.automatic_count(features, parameters))
     kernels = [kernel.build(len(scaling.mean)) for kernel in section.kernels]
-    found = qoi.candidates(scaling(values), parameters, kernels, count, section.variance)
+    found = qoi.candidates(features, parameters, kernels, count, section.variance)
     best = qoi.choose(found, section.choose, section.variance)
     candidates = [
         {

@@ -35,10 +35,10 @@ def _analyse_block(store: Store, sets: int, steps: int, rows: slice) -> tuple[Ar
     from hpcluq.numerics.coherent import almost_invariant_sets, stationary
 
     movie, found = Movie.stored(store), []
-    support = movie.support
+    support, last = movie.support, _last_frames(movie)
     for entries in store["matrices"].read("entries", rows).astype(float):
         entries /= support.row_sums(entries)[support.sources]
-        frames = [_last_frames(movie)]
+        frames = [last]
         for _ in range(steps):
             frames.append(support.push(entries, frames[-1]))
         found.append(

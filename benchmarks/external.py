@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from throughput import libensemble, ours
 
-from hpcluq.readers.fort61 import read_fort61
+from hpcluq.models.adcirc.fort61 import read_fort61
 
 MEMBERS = 2000
 SCRIPT = "read k < input.txt\nprintf 't,y\\n0,%s\\n' $k > output.csv\n"

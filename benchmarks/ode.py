@@ -13,7 +13,7 @@ import common  # isort: skip
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from hpcluq.models import systems
+from hpcluq.models.ode import systems
 from hpcluq.study.load import load_study
 
 TARGET, MEMBERS, CHECKED = 1e-6, 3000, 40

@@ -12,7 +12,7 @@ import baseline
 import numpy as np
 from scipy.integrate import solve_ivp
 
-from hpcluq.models.systems import selkov
+from hpcluq.models.ode.systems import selkov
 
 COMMAND = Path(sys.executable).with_name("hpcluq")
 

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import sparse
 
 import hpcluq
-from hpcluq.numerics.coherent import aligned, almost_invariant_sets
-from hpcluq.numerics.least_squares import least_squares
 from hpcluq.study.load import load_study
-from hpcluq.study.movies import load_movie
+from hpcluq.transfer.load import load_movie
+from hpcluq.transfer.maths.coherent import aligned, almost_invariant_sets
+from hpcluq.transfer.maths.least_squares import least_squares
 
 GYRE, CHAIN = (runpy.run_path(common.ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
 FIRST_SEED = 100  # Settings were tuned on seeds below 10.

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hpcluq.design.maths.control import control_cost
     from hpcluq.errors import InputError, RunError
+    from hpcluq.inversion.maths.filtering import filter_series
     from hpcluq.luq import LUQ
-    from hpcluq.numerics.control import control_cost
-    from hpcluq.numerics.filtering import filter_series
     from hpcluq.study.api import run
 
 __version__ = "0.1.0"
@@ -17,8 +17,8 @@ _HOMES = {
     "LUQ": "luq",
     "InputError": "errors",
     "RunError": "errors",
-    "control_cost": "numerics.control",
-    "filter_series": "numerics.filtering",
+    "control_cost": "design.maths.control",
+    "filter_series": "inversion.maths.filtering",
     "run": "study.api",
 }
 

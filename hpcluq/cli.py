@@ -165,7 +165,7 @@ def check(study: StudyFile, overrides: Overrides = None) -> None:
         from hpcluq.study.plan import plan_study
 
         plan = plan_study(load_study(study, overrides or ()))
-        show_estimate(list(plan.steps), estimate(plan))
+        show_estimate(plan.stage_names, estimate(plan))
 
 
 @app.command()

@@ -8,16 +8,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcluq.errors import InputError
-from hpcluq.numerics import qoi, ratio, svm
+from hpcluq.inversion.maths.filtering import filter_series
+from hpcluq.inversion.maths.kde import Kde
+from hpcluq.inversion.maths.moments import Moments
+from hpcluq.inversion.ratio.dynamics import DynamicsSection, choose_svm
+from hpcluq.inversion.ratio.maths import qoi, ratio, svm
+from hpcluq.inversion.ratio.maths.clustering import cluster
+from hpcluq.inversion.ratio.maths.kernel_pca import Components
+from hpcluq.inversion.ratio.maths.scaling import by_channel, by_column
+from hpcluq.inversion.ratio.qoi import QoiSection
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.numerics.clustering import cluster
-from hpcluq.numerics.filtering import filter_series
-from hpcluq.numerics.kde import Kde
-from hpcluq.numerics.kernel_pca import Components
-from hpcluq.numerics.moments import Moments
-from hpcluq.numerics.scaling import by_channel, by_column
-from hpcluq.stages.dynamics import DynamicsSection, choose_svm
-from hpcluq.stages.qoi import QoiSection
 from hpcluq.study.load import validate
 
 Proposals = Sequence[Mapping[str, Any]] | None

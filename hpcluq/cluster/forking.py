@@ -12,16 +12,14 @@ from hpcluq.cluster.threads import ONE_THREAD
 PRELOAD = [
     "hpcluq.cluster.preload",
     "distributed.http.worker.prometheus",
-    "hpcluq.stages.execute",
-    "hpcluq.models.external",
+    "hpcluq.ensemble.execute",
+    "hpcluq.models.programs.external",
     "hpcluq.models.function",
 ]
-ANALYSIS = ["hpcluq.study.plan", "numba.np.arraymath", "hpcluq.numerics.splines"]
-CLUSTERING = ["sklearn.cluster", "sklearn.svm"]
 
 
 @contextmanager
-def forking(analysis: bool, clustering: bool) -> Iterator[None]:
+def forking(imports: list[str]) -> Iterator[None]:
     """Start the server if need be. Inside, children don't run the user's script again, so it needs no main guard.
 
     Afterwards, this process's environment is as it was, though Dask changes it to start workers.
@@ -30,7 +28,7 @@ def forking(analysis: bool, clustering: bool) -> Iterator[None]:
     spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
     try:
         os.environ.update(ONE_THREAD)
-        forkserver.set_forkserver_preload(PRELOAD + ANALYSIS * analysis + CLUSTERING * clustering)
+        forkserver.set_forkserver_preload(PRELOAD + imports)
         forkserver.ensure_running()
         yield
     finally:

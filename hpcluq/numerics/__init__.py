@@ -1,1 +1,1 @@
-"""Arrays in, arrays out: no files, no Dask, no study settings."""
+"""The array code that several subjects share: no files, no Dask, no study settings."""

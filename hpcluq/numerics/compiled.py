@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from llvmlite.binding import get_host_cpu_name
-from numba.extending import register_jitable
+from numba.extending import is_jitted, register_jitable
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -22,6 +22,9 @@ OPTIONS: dict[str, Any] = {"error_model": "numpy", "fastmath": {"contract", "rea
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that Python calls. It is cached on disk, and releases the GIL."""
+    # Numba's cache watches only the kernel's own file, so the state of the others goes into the entry's name.
+    stamps = [Path(file).stat().st_mtime_ns for file in sorted(_source_files(function, set()))]
+    function.__qualname__ += f".{zlib.crc32(repr(stamps).encode())}"
     compiled = numba.njit(cache=cache_folder() is not None, nogil=True, **OPTIONS)(function)
 
     @wraps(function)
@@ -32,6 +35,15 @@ def kernel(function: _Function) -> _Function:
         return compiled(*arguments)
 
     return cast(_Function, call)
+
+
+def _source_files(function: Callable[..., Any], files: set[str]) -> set[str]:
+    """`files`, with this function's and those of the compiled functions that its module imports, directly or not."""
+    files.add(function.__code__.co_filename)
+    for value in function.__globals__.values():
+        if is_jitted(value) and value.py_func.__code__.co_filename not in files:
+            _source_files(value.py_func, files)
+    return files
 
 
 @cache
@@ -51,7 +63,7 @@ def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
         return
     source = Path(function.__code__.co_filename).stat()
     build = source.st_mtime_ns, sys.version, numba.__version__, get_host_cpu_name()
-    done = folder / f"{function.__name__}.{zlib.crc32(repr(build).encode())}.compiled"
+    done = folder / f"{function.__qualname__}.{zlib.crc32(repr(build).encode())}.compiled"
     with ExitStack() as stack:
         if not done.exists():
             with suppress(OSError):  # Not every file system has locks.
@@ -64,7 +76,7 @@ def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
 
 
 def part(function: _Function) -> _Function:
-    """Compile a function that only kernels of the same file call, for inlining."""
+    """Compile a function that only kernels call, for inlining."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 

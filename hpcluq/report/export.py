@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import xarray
 
+from hpcluq.ensemble.members import planned_members
 from hpcluq.errors import InputError, RunError
 from hpcluq.store.store import Store
-
-RESULTS = "summary", "inversion", "design", "campaign", "transfer"
+from hpcluq.study.analyses import ANALYSES
 
 
 def export(store: Store, target: Path | None, form: str, series: bool) -> list[Path]:
@@ -18,12 +18,11 @@ def export(store: Store, target: Path | None, form: str, series: bool) -> list[P
     if form not in ("csv", "netcdf"):
         raise InputError(f"--format must be csv or netcdf, not '{form}'.")
     tree = store.tree()
-    groups = {name: tree[name].to_dataset() for name in RESULTS if store[name].is_complete()}
-    for name in "predicted", "observed":
-        if store[name].attributes:
-            groups[name] = (
-                tree[name].to_dataset().drop_vars([] if series else ["series", "time", "channel"], errors="ignore")
-            )
+    results = [name for analysis in ANALYSES for name in analysis.exports]
+    groups = {name: tree[name].to_dataset() for name in results if store[name].is_complete()}
+    unwanted = [] if series else ["series", "time", "channel"]
+    for members in planned_members(store):
+        groups[members.name] = tree[members.name].to_dataset().drop_vars(unwanted, errors="ignore")
     if not groups:
         raise InputError(f"{store.path} has no results yet.")
     try:
@@ -55,11 +54,7 @@ def _tables(groups: dict[str, xarray.Dataset]) -> dict[str, pd.DataFrame]:
     tables = {}
     for name, data in ((name, _with_plain_text(data)) for name, data in groups.items()):
         if "status" in data:
-            weights = (
-                groups["inversion"][["weight", "ratio", "accepted"]]
-                if name == "predicted" and "inversion" in groups
-                else {}
-            )
+            weights = _by_member(groups) if name == "predicted" else {}
             members = (
                 data[[key for key in ("label", "status") if key in data]].merge(weights).to_dataframe().reset_index()
             )
@@ -76,6 +71,17 @@ def _tables(groups: dict[str, xarray.Dataset]) -> dict[str, pd.DataFrame]:
             )
             tables["_by_".join([name, "_".join(map(str, dimensions))]) if dimensions else name] = table
     return tables
+
+
+def _by_member(groups: dict[str, xarray.Dataset]) -> dict[str, xarray.DataArray]:
+    """What the analyses have found of each predicted member."""
+    return {
+        variable: groups[name][variable]
+        for analysis in ANALYSES
+        for name, variables in analysis.by_member.items()
+        for variable in variables
+        if variable in groups.get(name, {})
+    }
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:

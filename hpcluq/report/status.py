@@ -2,10 +2,9 @@
 
 from typing import Any
 
-from hpcluq.report.tables import Table
+from hpcluq.display.table import Table
+from hpcluq.ensemble.members import Members, holds_members, planned_members
 from hpcluq.report.terminal import console, show_table
-from hpcluq.stages.ensemble import failures
-from hpcluq.stages.job import ENSEMBLES
 from hpcluq.store.group import Group
 from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
@@ -22,9 +21,9 @@ def study_status(store: Store) -> dict[str, Any]:
         **{key: run.get(key) for key in ("host", "pid", "job", "started", "error", "dashboard", "tunnel")},
         "stages": stages,
         "failures": [
-            {"ensemble": name, "member": member, "reason": reason}
-            for name in ENSEMBLES
-            for member, reason in sorted(failures(store[name]).items())
+            {"ensemble": members.name, "member": member, "reason": reason}
+            for members in planned_members(store)
+            for member, reason in sorted(members.failures().items())
         ],
     }
 
@@ -34,11 +33,11 @@ def _progress(group: Group) -> dict[str, Any]:
     attributes, blocks, complete = group.attributes, group.blocks, group.is_complete()
     if not blocks:
         return {"complete": complete, "done": int(complete), "failed": 0, "total": 1 if attributes else None}
-    if group.name not in ENSEMBLES:
+    if not holds_members(group):
         done, failed = sum(blocks[index].stop - blocks[index].start for index in group.partials()), 0
     else:
-        partials = group.partials(complete=False).values()
-        done, failed = sum(one["done"] for one in partials), sum(len(one["failures"]) for one in partials)
+        done = Members(group).count_done()
+        failed = len(Members(group).failures())
     return {"complete": complete, "done": done, "failed": failed, "total": attributes["members"]}
 
 

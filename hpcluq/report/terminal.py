@@ -4,7 +4,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING
 
 from rich import box, progress
 from rich.console import Console
@@ -12,13 +11,12 @@ from rich.filesize import decimal
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from hpcluq.report.tables import Table, headline_tables
-from hpcluq.stages.findings import all_findings
-from hpcluq.stages.job import Observer, Progress
+from hpcluq.analysis import Cost
+from hpcluq.display.table import Table
+from hpcluq.engine.job import Observer, Progress
+from hpcluq.report.headlines import headline_tables
 from hpcluq.store.store import Store
-
-if TYPE_CHECKING:
-    from hpcluq.study.estimate import Estimate
+from hpcluq.study.analyses import all_findings
 
 LOG_SECONDS = 30.0
 
@@ -90,11 +88,11 @@ def show_summary(store: Store) -> None:
     screen.print(f"\nStore: {store.path}", soft_wrap=True)
 
 
-def show_estimate(stages: list[str], cost: "Estimate") -> None:
+def show_estimate(stages: list[str], cost: Cost) -> None:
     lines = [f"The study is valid. Its stages: {', '.join(stages)}."]
-    if cost.members:
-        total = _duration(cost.members * cost.member_seconds)
-        lines += [f"Time: {_duration(cost.member_seconds)} a member; {total} of one core to simulate {cost.members:,}."]
+    if cost.runs:
+        total = _duration(cost.runs * cost.run_seconds)
+        lines += [f"Time: {_duration(cost.run_seconds)} a member; {total} of one core to simulate {cost.runs:,}."]
     lines += [f"Memory: about {decimal(cost.worker_bytes)} a worker.", f"Disk: about {decimal(cost.disk_bytes)}."]
     console().print("\n".join(lines), soft_wrap=True)
 

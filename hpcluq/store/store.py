@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import zarr
+from zarr.storage import LocalStore
 
 from hpcluq.errors import InputError
-from hpcluq.readers.arrays import zarr_source
 from hpcluq.store.files import read_json
 from hpcluq.store.group import RECORDS, Group
 from hpcluq.store.lock import Lease
@@ -96,4 +96,5 @@ class Store:
     def tree(self) -> "xarray.DataTree":
         import xarray
 
-        return xarray.open_datatree(zarr_source(self.path), engine="zarr", consolidated=False)
+        source: Any = LocalStore(self.path, read_only=True)  # A bare path would be parsed as a URL, and cut at any #.
+        return xarray.open_datatree(source, engine="zarr", consolidated=False)

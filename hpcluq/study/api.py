@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcluq.stages.findings import all_findings
-from hpcluq.stages.job import Observer
+from hpcluq.engine.job import Observer
+from hpcluq.study.analyses import all_findings
 from hpcluq.study.driver import Options, default_out, execute
 from hpcluq.study.load import load_profile, load_study
 from hpcluq.study.plan import plan_study
@@ -36,5 +36,5 @@ def run(
     options = Options(Path(out or default_out(study)), client or "local", workers, load_profile(), discard, retry)
     store = execute(plan_study(study if isinstance(study, Study) else load_study(study)), options, Observer())
     for finding in all_findings(store):
-        warnings.warn(finding, stacklevel=2)
+        warnings.warn(str(finding), stacklevel=2)
     return store.tree()

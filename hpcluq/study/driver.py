@@ -14,8 +14,9 @@ from hpcluq import __version__
 from hpcluq.cluster.forking import forking
 from hpcluq.cluster.profile import Profile
 from hpcluq.cluster.workers import Workers
+from hpcluq.engine.job import Job, Observer
+from hpcluq.ensemble.members import holds_members
 from hpcluq.errors import InputError, RunError
-from hpcluq.stages.job import ENSEMBLES, Job, Observer
 from hpcluq.store.group import DamagedError
 from hpcluq.store.lock import own
 from hpcluq.store.store import Store
@@ -108,7 +109,7 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
 
 @contextmanager
 def _local_workers(plan: Plan, count: int | None) -> Iterator[Workers]:
-    with nullcontext() if plan.threads else forking(bool(plan.filter), bool(plan.study.dynamics)):
+    with nullcontext() if plan.threads else forking(plan.imports):
         from hpcluq.cluster.local import local_workers  # The fork server does its own imports meanwhile.
 
         with local_workers(count, plan.threads, plan.ranks, plan.launch == "srun") as workers:
@@ -123,12 +124,12 @@ def _prepare(plan: Plan, job: Job, discard: bool) -> None:
     for ensemble in plan.ensembles:
         ensemble.prepare(job)
     for name in store.stages():
-        if name not in plan.steps:
+        if name not in plan.stage_names:
             store.remove_derived(name)
-            if name not in ENSEMBLES:
+            if not holds_members(store[name]):
                 store[name].remove()
     packages = {"hpcluq": __version__} | {name: version(name) for name in PACKAGES}
-    store.describe({"study": plan.study.model_dump(mode="json"), "stages": list(plan.steps), "packages": packages})
+    store.describe({"study": plan.study.model_dump(mode="json"), "stages": plan.stage_names, "packages": packages})
 
 
 def _run_stages(plan: Plan, job: Job) -> None:
@@ -136,8 +137,8 @@ def _run_stages(plan: Plan, job: Job) -> None:
     audited = set()
     while True:
         try:
-            for step in plan.steps.values():
-                step(job)
+            for step in plan.steps:
+                step.run(job)
             return
         except DamagedError as error:
             if (name := error.args[0]) in audited:

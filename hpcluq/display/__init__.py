@@ -1,0 +1,1 @@
+"""What an analysis can show: findings, tables and charts."""

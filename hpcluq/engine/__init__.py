@@ -1,0 +1,1 @@
+"""What a stage is, and map-reduce over blocks."""

@@ -1,0 +1,1 @@
+"""Draws, reads, runs and keeps members."""

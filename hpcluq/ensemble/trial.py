@@ -1,0 +1,55 @@
+"""Try a study's first members, to learn what one costs. Nothing is stored."""
+
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from hpcluq.engine.job import block_size
+from hpcluq.ensemble.block import LARGEST_BATCH, run_pilot
+from hpcluq.ensemble.ensemble import Ensemble
+from hpcluq.ensemble.execute import Executed
+from hpcluq.ensemble.simulate import Simulated
+from hpcluq.errors import RunError
+
+
+@dataclass(frozen=True)
+class Trial:
+    ensembles: list[Ensemble]  # with the times and the channels that a program's output showed
+    member_seconds: float = 0.0
+    folder_bytes: int = 0  # of the folder that a member keeps
+
+
+def try_members(ensembles: list[Ensemble]) -> Trial:
+    """Runs one member or, if that is quick, a few."""
+    first = next((ensemble for ensemble in ensembles if isinstance(ensemble, Simulated)), None)
+    if first is None:
+        return Trial(ensembles)
+    if isinstance(first, Executed):
+        return _try_program(first, ensembles)
+    count = min(LARGEST_BATCH, block_size(first.members, first.row_bytes))
+    batch, seconds = run_pilot(first.recipe, first.parameters[:count])
+    if len(batch.failures) == len(batch.series):
+        raise RunError(f"The trial member failed: {batch.failures[0]}")
+    return Trial(ensembles, seconds)
+
+
+def _try_program(first: Executed, ensembles: list[Ensemble]) -> Trial:
+    """Run member 0 here, and not as a job."""
+    model = first.recipe.model
+    if model.launch == "jobs":
+        model = model.model_copy(update={"launch": "worker", "launcher": None})
+    with TemporaryDirectory(prefix="hpcluq-check-", dir=Path.cwd()) as root:
+        began = time.monotonic()
+        output = replace(first.recipe, model=model, root=Path(root)).output(0, first.parameters[0])
+        seconds = time.monotonic() - began
+        folder_bytes = sum(path.lstat().st_size for path in Path(root).rglob("*"))
+    if isinstance(output, str):
+        raise RunError(f"The trial member failed: {output}")
+    shown = [
+        replace(ensemble, times=output.times, channel_count=len(output.channels))
+        if isinstance(ensemble, Executed)
+        else ensemble
+        for ensemble in ensembles
+    ]
+    return Trial(shown, seconds, folder_bytes if model.keep == "all" else 0)

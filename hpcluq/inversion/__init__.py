@@ -1,0 +1,1 @@
+"""Which distribution of the parameters explains the observed series?"""

@@ -1,0 +1,1 @@
+"""Inversion by a model of the observations' errors."""

@@ -1,0 +1,1 @@
+"""The mathematics of inversion by likelihood. Arrays in, arrays out."""

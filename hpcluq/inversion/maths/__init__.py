@@ -1,0 +1,1 @@
+"""The mathematics that the methods of inversion share. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Clusters, kernel principal components and the density ratio. Arrays in, arrays out."""

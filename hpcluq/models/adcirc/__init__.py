@@ -1,0 +1,1 @@
+"""ADCIRC as a model, and its files."""

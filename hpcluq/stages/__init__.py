@@ -1,1 +1,0 @@
-"""One file a stage. Each joins numerics to the store and the executor."""

@@ -1,0 +1,26 @@
+"""The one list of analyses. They run, and are shown, in this order."""
+
+from typing import Any
+
+from hpcluq.analysis import Analysis, Results
+from hpcluq.design.analysis import DESIGN
+from hpcluq.display.finding import Finding
+from hpcluq.ensemble.findings import failure_findings
+from hpcluq.ensemble.members import planned_members
+from hpcluq.inversion.analysis import INVERSION
+from hpcluq.store.store import Store
+from hpcluq.transfer.analysis import TRANSFER
+
+ANALYSES: list[Analysis[Any]] = [
+    INVERSION,
+    DESIGN,
+    TRANSFER,
+]
+
+
+def all_findings(store: Store) -> list[Finding]:
+    """Those about failed members, and then each analysis's."""
+    findings = [finding for members in planned_members(store) for finding in failure_findings(members)]
+    for analysis in ANALYSES:
+        findings += analysis.findings(Results.of(store))
+    return findings

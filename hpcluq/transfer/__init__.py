@@ -1,0 +1,1 @@
+"""What transport explains a movie, and where are its coherent sets?"""

@@ -1,0 +1,225 @@
+"""ADCIRC's recorded runs are replayed everywhere. The tests marked `real` need `adcirc` on the PATH."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tarfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from conftest import DATA, ROOT, run, shipped
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hpcluq import InputError, RunError
+from hpcluq.models.adcirc.fort61 import read_fort61
+from hpcluq.models.adcirc.fortran_text import parse_numbers
+from hpcluq.study.load import load_study
+
+CONFIGS = ROOT / "configs"
+real = pytest.mark.skipif(not shutil.which("adcirc"), reason="no adcirc on the PATH; its recorded runs are replayed")
+
+
+def inlet(**model):
+    files = {"mesh": "inlet.fort.14", "control": "inlet.fort.15", "wind": "inlet.wind.csv"}
+    settings = {"kind": "adcirc", **{key: CONFIGS / name for key, name in files.items()}, **model}
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def one_run(folder, model, slope=0.067, cap=0.0025):
+    folder.mkdir(exist_ok=True)
+    pd.DataFrame({"slope": np.atleast_1d(slope), "cap": cap}).to_csv(folder / "drag.csv", index=False)
+    return run({"model": model, "predicted": {"table": folder / "drag.csv"}}, folder / "out")["predicted"]
+
+
+@pytest.fixture(scope="module")
+def samples(tmp_path_factory):
+    with tarfile.open(DATA / "adcirc_samples.tar.xz") as archive:
+        archive.extractall(folder := tmp_path_factory.mktemp("samples"), filter="data")
+    return folder
+
+
+@pytest.fixture
+def replay(samples, tmp_path, monkeypatch):
+    """Puts an `adcirc` on the PATH that repeats a recorded run, and runs a member with it."""
+
+    def replay(case, status=None, before="", **model):
+        file = {"normal": "fort.61", "netcdf": "fort.61.nc", "killed_nc": "killed.fort.61.nc"}.get(
+            case, f"{case}.fort.61"
+        )
+        status = int((samples / f"{case}.exitcode").read_text()) if status is None else status
+        (tmp_path / "adcirc").write_text(
+            f"#!/bin/sh\n{before}\ncat {samples}/{case}.stdout; cat {samples}/{case}.stderr >&2\n"
+            f"cp {samples}/{file} {file[file.index('fort') :]} 2>/dev/null\n"
+            + (f"exit {status}" if status >= 0 else f"kill {status} $$")
+        )
+        (tmp_path / "adcirc").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+        return one_run(tmp_path, inlet(**model))
+
+    return replay
+
+
+def records(path):
+    """Each record's time and values, read line by line."""
+    rows = [line.split() for line in path.read_text().splitlines()[2:]]
+    return {float(rows[i][0]): [float(row[1]) for row in rows[i + 1 : i + 4]] for i in range(0, len(rows), 4)}
+
+
+@pytest.mark.parametrize("case", ["normal", "dry", "parallel", "hot_new", "hot_append"])
+def test_replayed_runs_give_their_values(replay, samples, case):
+    predicted, truth = replay(case), records(samples / ("fort.61" if case == "normal" else f"{case}.fort.61"))
+    if case == "hot_append":  # The first leg's records after the restart, at whole minutes, are superseded.
+        truth = {time: row for time, row in truth.items() if time < 3708 or time % 60}
+    values = np.array([*truth.values()])
+    assert predicted.time.to_numpy().tolist() == list(truth)
+    np.testing.assert_allclose(predicted.series[0], np.where(values == -99999, np.nan, values), rtol=1e-15)
+    assert np.isnan(predicted.series).any() == (case == "dry")
+
+
+def test_replayed_netcdf_has_names_and_dates_and_the_same_values(replay, samples):
+    predicted = replay("netcdf")
+    assert predicted.channel.to_numpy().tolist() == ["paper", "midbay", "offshore"]
+    np.testing.assert_array_equal(predicted.time, 1514764800 + 60 * np.arange(1, 1441))
+    np.testing.assert_allclose(predicted.series[0], [*records(samples / "fort.61").values()], rtol=1e-10)
+
+
+def test_a_replayed_text_file_takes_names_and_dates_from_the_study(replay):
+    predicted = replay("normal", channels=["a", "b", "c"], cold_start=pd.Timestamp("2018-01-01").to_pydatetime())
+    assert (predicted.time[0], predicted.channel[2]) == (1514764860, "c")
+
+
+@pytest.mark.parametrize(
+    ("case", "options", "reason"),
+    [
+        ("blowup", {}, "exit status 1.*Elevation.gt.ErrorElev"),
+        ("parallel_blowup", {}, "exit status 1.*Elevation.gt.ErrorElev"),
+        ("missing_fort14", {}, "exit status 1.*not found: ./fort.14"),
+        ("missing_fort15", {}, "exit status 1.*not found: ./fort.15"),
+        ("missing_fort22", {}, "exit status 2.*End of file"),
+        ("short_fort22", {}, "exit status 2.*End of file"),
+        ("malformed_fort14", {}, "exit status 1.*read14"),
+        ("malformed_fort15", {}, "exit status 2.*Bad real number"),
+        ("bad_namelist", {}, "went on after.*metControl"),
+        ("station_outside", {}, "went on after.*STATION 3 DOES NOT LIE WITHIN"),
+        ("nan_forcing", {"before": "echo '1 NaN 0 10' >> fort.22"}, "fort.22, holds NaN"),
+        ("killed", {}, "137|SIGKILL"),
+        ("killed_nc", {}, "137|SIGKILL"),
+        ("sigterm", {}, "143|SIGTERM"),
+        ("killed_nc", {"status": 0}, "does not end normally"),
+    ],
+)
+def test_replayed_failures_are_named(replay, case, options, reason):
+    with pytest.raises(RunError, match=reason):
+        replay(case, **options)
+
+
+def test_a_truncated_file_is_refused(samples):
+    with pytest.raises(InputError, match="287 of 1440 planned"):
+        read_fort61(samples / "killed.fort.61")
+
+
+@given(st.lists(st.floats(-1e90, 1e90).filter(lambda x: x == 0 or abs(x) > 1e-90), min_size=1, max_size=9))
+def test_fortran_numbers_equal_pythons(values):
+    words = [f"{value:.10E}" for value in values]
+    text = f" {' '.join(words).replace('E', 'D', 1)}\r\n ***** 1.5-100 NaN 12\n".encode()
+    parsed = parse_numbers(np.frombuffer(text, np.uint8), 99)
+    np.testing.assert_allclose(parsed, [*map(float, words), np.nan, 1.5e-100, np.nan, 12], rtol=5e-16)
+
+
+def member_files(model, **drag):
+    model = load_study({"model": model, "predicted": {"table": CONFIGS / "inlet.wind.csv"}}).model
+    model.check(drag)
+    return model.files(model.template_values(drag, 0, "predicted"))
+
+
+def test_the_stress_follows_the_drag_law():
+    files = member_files(inlet(edit={"DT": "{{ 100 * slope }}"}), slope=0.05, cap=0.002)
+    stress = np.loadtxt(files["fort.22"].splitlines()).reshape(-1, 315, 4)
+    np.testing.assert_array_equal(stress[7, :, 0], np.arange(1, 316))
+    np.testing.assert_allclose(stress[24, :, 1], 0.001293 * 0.001 * (0.75 + 0.05 * 12) * 12**2)  # At 7,200 s.
+    np.testing.assert_allclose(stress[72, :, 1], 0.001293 * 0.002 * 34**2)
+    assert re.search(r"\n 5.0 ! DT\n", files["fort.15"])
+
+
+def test_bad_cases_are_refused_before_any_run(write):
+    for model, message in [
+        (inlet(wind=write("nan.csv", "time,u,v\n0,0,0\n9e4,nan,0")), "no gaps or NaN"),
+        (inlet(wind=write("short.csv", "time,u,v\n0,0,0\n900,1,0")), "spans 0 to 900 s"),
+        (inlet(edit={"DTT": 1}), "0 lines whose comment begins"),
+        (inlet(edit={"NWS": 3}), "NWS = 3"),
+        (inlet(links={"fort.19": write("f", "1 2 -nan")}), "holds NaN"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            member_files(model, slope=0.05)
+
+
+def test_the_shipped_mesh_is_what_its_script_prints():
+    printed = subprocess.run([sys.executable, CONFIGS / "inlet.mesh.py"], capture_output=True, text=True).stdout
+    assert printed == (CONFIGS / "inlet.fort.14").read_text()
+
+
+@real
+def test_real_inlet_study_recovers_the_drag(tmp_path):
+    summary = run(shipped("inlet", model=inlet(), predicted={"members": 300}), tmp_path)["summary"]
+    assert (summary.l1_distance < 0.6 * summary.initial_l1_distance).all()
+
+
+@real
+@pytest.mark.parametrize(
+    ("old", "new", "reason"),
+    [
+        ("5500.0 6200.0", "-9500.0 6200.0", "DOES NOT LIE WITHIN"),
+        ("ITMAX\n", "ITMAX\n&metControl WindDragLimt=1 /\n", "metControl"),
+    ],
+)
+def test_real_failures_that_exit_with_zero(write, tmp_path, old, new, reason):
+    control = write("fort.15", (CONFIGS / "inlet.fort.15").read_text().replace(old, new))
+    with pytest.raises(RunError, match=f"went on after.*{reason}"):
+        one_run(tmp_path, inlet(control=control, edit={"NFOVER": 1}))
+
+
+@real
+def test_real_rescaled_wind_files_agree_with_supplied_stress(write, tmp_path):
+    """The same mesh in degrees, as OWI files need, under the same wind."""
+    lines = (CONFIGS / "inlet.fort.14").read_text().splitlines()
+    lines[2:317] = [f"{n} {float(x) / 111e3} {float(y) / 111e3} {h}" for n, x, y, h in map(str.split, lines[2:317])]
+    control = re.sub(
+        r"(\d+).0 6200.0", lambda found: f"{int(found[1]) / 111e3} 0.055", (CONFIGS / "inlet.fort.15").read_text()
+    )
+    case = {"mesh": write("fort.14", "\n".join([*lines, ""])), "control": write("fort.15", control)}
+    wind, title = (
+        pd.read_csv(CONFIGS / "inlet.wind.csv"),
+        f"{'Oceanweather WIN/PRE Format':55}2018010100     2018010109\n",
+    )
+    pressure, velocity = title, title
+    for hour in range(10):
+        header = f"iLat=   2iLong=   2DX=2.0000DY=2.0000SWLat=-1.00000SWLon= -1.0000DT=201801010{hour}00\n"
+        pressure += header + f"{1013:10.4f}" * 4 + "\n"
+        velocity += header + f"{np.interp(3600 * hour, wind.time, wind.u):10.4f}" * 4 + "\n" + f"{0:10.4f}" * 4 + "\n"
+    owi = {
+        "links": [write("fort.221", pressure), write("fort.222", velocity)],
+        "inputs": [write("fort.22", "1\n0\n1.0\n")],
+    }
+    drag = {"slope": [0.04, 0.1], "cap": [0.0035, 0.002]}
+    supplied = one_run(tmp_path / "a", inlet(**case, edit={"ICS": 2, "WTIMINC": 60}), **drag).series
+    rescaled = one_run(
+        tmp_path / "b", inlet(**case, **owi, wind=None, edit={"ICS": 2, "NWS": 12, "WTIMINC": 3600}), **drag
+    ).series
+    assert abs(supplied[0] - supplied[1]).max() > 0.05
+    np.testing.assert_allclose(rescaled, supplied, atol=0.003)
+
+
+@real
+@pytest.mark.skipif("SHINNECOCK" not in os.environ, reason="needs $SHINNECOCK, a copy of the case")
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_real_shinnecock_runs_match_the_recorded_ones(tmp_path, ranks):
+    if ranks > 1 and not shutil.which("padcirc"):
+        pytest.skip("needs padcirc")
+    recorded, count = np.load(DATA / "wind_drag_predicted.npz"), 4 // ranks**2
+    predicted = one_run(tmp_path, {**shipped("shinnecock")["model"], "ranks": ranks}, *recorded["parameters"][:count].T)
+    ours = predicted.series.sel(channel="bay_east", time=recorded["time"])
+    np.testing.assert_allclose(ours, recorded["series"][:count, :, 0], atol=0.003)

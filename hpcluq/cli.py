@@ -16,6 +16,8 @@ from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.uninterrupted import STOP_SIGNALS
 from hpcluq.errors import InputError, OutOfTime, RunError
 
+IMPORT_SECONDS = 3.0  # By then a run has done its imports.
+
 app = typer.Typer(
     help="Run ensembles to invert noisy time series, choose experiments, and find transport in movies.",
     no_args_is_help=True,
@@ -44,12 +46,12 @@ def _set_up() -> None:
         signal.signal(number, _stop)
     # The first seconds go to imports, whose objects all last. Scanning them, then and at exit, costs a third of a run.
     gc.disable()
-    collect_later = threading.Timer(3.0, gc.enable)
+    collect_later = threading.Timer(IMPORT_SECONDS, gc.enable)
     collect_later.daemon = True
     collect_later.start()
 
 
-def _stop(received: int, _: Any) -> None:
+def _stop(received: int, _: object) -> None:
     for number in STOP_SIGNALS:  # Launchers deliver a signal more than once, and the clean-up must not be cut short.
         signal.signal(number, lambda *_: None)
     raise OutOfTime if received == signal.SIGUSR1 else KeyboardInterrupt
@@ -88,7 +90,8 @@ def run(
         if where == "mpi":
             from hpcluq.cluster.mpi import mpi_executor
 
-            if (where := stack.enter_context(mpi_executor())) is None:
+            where = stack.enter_context(mpi_executor())
+            if where is None:  # This rank was a worker, and its work is done.
                 return
             stack.enter_context(_messages())  # The message must be out before the ranks are ended.
         elif ":" not in where and where not in ("local", "slurm"):
@@ -175,8 +178,11 @@ def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help=
         from hpcluq.report.status import show_status, study_status
         from hpcluq.store.store import Store
 
-        found = study_status(Store.open(folder))
-        typer.echo(json.dumps(found, indent=2)) if as_json else show_status(found)
+        progress = study_status(Store.open(folder))
+        if as_json:
+            typer.echo(json.dumps(progress, indent=2))
+        else:
+            show_status(progress)
 
 
 @app.command("report")

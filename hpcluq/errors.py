@@ -23,6 +23,7 @@ class OutOfTime(KeyboardInterrupt):
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that points from a wrong name to the nearest right one, or lists them all."""
     names = {choice.lower(): choice for choice in choices}
-    if nearest := get_close_matches(word.lower(), names, n=1):
+    nearest = get_close_matches(word.lower(), names, n=1)
+    if nearest:
         return f"Did you mean '{names[nearest[0]]}'?"
     return f"The choices are {', '.join(names.values())}."

@@ -11,6 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 
 from hpcluq.errors import suggest
 
+DIGEST_LENGTH = 16  # Hexadecimal digits: short enough to read, and too long to collide by chance.
+
 
 class Section(BaseModel):
     """A checked, frozen table. An unknown key is an error that suggests the nearest one."""
@@ -20,37 +22,43 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, table: Any) -> Any:
-        for key in table if isinstance(table, dict) else ():
+        if not isinstance(table, dict):
+            return table
+        for key in table:
             if key not in cls.model_fields:
                 raise ValueError(f"unknown key '{key}'. {suggest(str(key), cls.model_fields)}")
         return table
 
 
 def keyword(word: Any) -> Any:
-    """One spelling for "Log-Normal", "log normal" and "log_normal"."""
-    return re.sub(r"[-\s]+", "_", word.strip().lower()) if isinstance(word, str) else word
+    """One spelling for "Log-Normal", "log normal" and "log_normal". What is not text is left for its field to judge."""
+    if not isinstance(word, str):
+        return word
+    return re.sub(r"[-\s]+", "_", word.strip().lower())
 
 
 def beside_study(path: Path, info: ValidationInfo, folder_too: bool = False) -> Path:
     """A file that the study names. Relative paths start at the study file, and may use ~ and $VARIABLES."""
-    base = info.context or Path()
-    found = base / path if (base / path).exists() else base / Path(os.path.expandvars(path)).expanduser()
-    if not (found.exists() if folder_too else found.is_file()):
-        raise ValueError(f"there is no file {found.absolute()}")
-    return found.absolute()
+    study_folder = info.context or Path()
+    file = study_folder / path
+    if not file.exists():  # A name that exists as it is written is not expanded.
+        file = study_folder / Path(os.path.expandvars(path)).expanduser()
+    if not (file.is_file() or (folder_too and file.exists())):
+        raise ValueError(f"there is no file {file.absolute()}")
+    return file.absolute()
 
 
 def file_digest(content: Path | bytes) -> str:
-    """Of a file's content. A folder's covers every file in it."""
+    """The start of the SHA-256 of a file's content. A folder's covers every file in it."""
     if isinstance(content, bytes):
-        return hashlib.sha256(content).hexdigest()[:16]
+        return hashlib.sha256(content).hexdigest()[:DIGEST_LENGTH]
     if content.is_dir():
         return file_digest(repr([(path.name, file_digest(path)) for path in sorted(content.iterdir())]).encode())
     with content.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return hashlib.file_digest(file, "sha256").hexdigest()[:DIGEST_LENGTH]
 
 
-def _seconds(time: Any) -> Any:
+def _seconds(time: object) -> object:
     if isinstance(time, date):
         moment = datetime.fromisoformat(time.isoformat())
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -82,14 +82,14 @@ def test_only_the_cluster_package_knows_dask_or_mpi():
     assert users == {"cluster"}
 
 
-def test_only_the_list_of_analyses_names_one():
+def test_the_runner_and_the_report_import_no_analysis():
     naming = {
         path.relative_to(PACKAGE).as_posix()
         for path in SOURCES
         for parts in own_imports(path)
         if parts[0] in SUBJECTS - {package_of(path)}
     }
-    assert naming == {"study/analyses.py", "luq.py"}
+    assert naming == {"luq.py"}
 
 
 def test_validating_a_study_imports_no_compiler():

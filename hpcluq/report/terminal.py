@@ -18,14 +18,16 @@ from hpcluq.report.headlines import headline_tables
 from hpcluq.store.store import Store
 from hpcluq.study.analyses import all_findings
 
-LOG_SECONDS = 30.0
+LOG_SECONDS = 30.0  # A log file gets a line of progress this often.
+LOG_WIDTH = 120  # Columns, where the output is not a terminal.
+TIME_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
 
 
 def console(stderr: bool = False) -> Console:
     """A console on which users' text stays text."""
     screen = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
     if not screen.is_terminal:
-        screen.width = 120
+        screen.width = LOG_WIDTH
     return screen
 
 
@@ -54,14 +56,16 @@ def watching() -> Iterator[Observer]:
 
 
 def _log_lines(screen: Console) -> Progress:
-    last_time, last_line = time.monotonic(), ""
+    last_time = time.monotonic()
+    last_line = ""
 
     def show(stage: str, done: int, total: int) -> None:
         nonlocal last_time, last_line
         line = f"{stage}: done" if done == total == 1 else f"{stage}: {done:,} of {total:,}"
         if line != last_line and (done == total or time.monotonic() - last_time > LOG_SECONDS):
             screen.print(line)
-            last_time, last_line = time.monotonic(), line
+            last_time = time.monotonic()
+            last_line = line
 
     return show
 
@@ -69,7 +73,8 @@ def _log_lines(screen: Console) -> Progress:
 def show_table(screen: Console, table: Table) -> None:
     grid = RichTable(*table.header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for index, column in enumerate(grid.columns):
-        column.justify, column.overflow = "right" if index else "left", "fold"
+        column.justify = "right" if index else "left"
+        column.overflow = "fold"
     for row in table.rows:
         grid.add_row(*map(Text, row))
     screen.print(f"\n{table.title}", style="bold")
@@ -98,6 +103,5 @@ def show_estimate(stages: list[str], cost: Cost) -> None:
 
 
 def _duration(seconds: float) -> str:
-    units = (86400, "days"), (3600, "h"), (60, "min"), (1, "s"), (1e-3, "ms"), (1e-6, "µs")
-    size, name = next((unit for unit in units if seconds >= unit[0]), units[-1])
-    return f"{seconds / size:,.1f} {name}"
+    unit = next((unit for unit, size in TIME_UNITS.items() if seconds >= size), "µs")
+    return f"{seconds / TIME_UNITS[unit]:,.1f} {unit}"

@@ -1,20 +1,18 @@
 """The one list of analyses. They run, and are shown, in this order."""
 
+from pkgutil import resolve_name
 from typing import Any
 
 from hpcluq.analysis import Analysis, Results
-from hpcluq.design.analysis import DESIGN
 from hpcluq.display.finding import Finding
 from hpcluq.ensemble.findings import failure_findings
 from hpcluq.ensemble.members import planned_members
-from hpcluq.inversion.analysis import INVERSION
 from hpcluq.store.store import Store
-from hpcluq.transfer.analysis import TRANSFER
 
 ANALYSES: list[Analysis[Any]] = [
-    INVERSION,
-    DESIGN,
-    TRANSFER,
+    resolve_name("hpcluq.inversion.analysis:INVERSION"),
+    resolve_name("hpcluq.design.analysis:DESIGN"),
+    resolve_name("hpcluq.transfer.analysis:TRANSFER"),
 ]
 
 

@@ -7,33 +7,42 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from hpcluq.cluster.profile import Profile, default_profile
 from hpcluq.errors import InputError, suggest
 from hpcluq.section import Section
 from hpcluq.study.schema import Study
 
-MOST_BYTES = 16 * 2**20
+MOST_BYTES = 16 * 2**20  # Far more than anyone types; a larger file is data, named by mistake.
 S = TypeVar("S", bound=Section)
 
 
 def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Study:
     """Each override is "KEY=VALUE", with a dotted key. A dict's relative paths start at the working folder."""
     if isinstance(source, Mapping):
-        table, folder, name = copy.deepcopy(dict(source)), Path(), "The study"
+        table = copy.deepcopy(dict(source))
+        folder = Path()
+        name = "The study"
     else:
-        table, folder, name = _read(Path(source)), Path(source).parent, str(source)
+        table = _read(Path(source))
+        folder = Path(source).parent
+        name = str(source)
     for override in overrides:
         _apply(table, override)
     return validate(Study, table, name, folder)
 
 
 def load_profile(path: Path | None = None) -> Profile:
+    """The site's settings: from this file, or else the user's own, or else the defaults."""
     path = path or default_profile()
-    return validate(Profile, _read(path), str(path)) if path else Profile()
+    if path is None:
+        return Profile()
+    return validate(Profile, _read(path), str(path))
 
 
 def validate(kind: type[S], table: dict[str, Any], name: str, folder: Path | None = None) -> S:
+    """The table as a checked section, or an InputError that lists its faults. Its paths start at `folder`."""
     try:
         return kind.model_validate(table, context=folder)
     except ValidationError as error:
@@ -67,28 +76,39 @@ def _apply(table: dict[str, Any], override: str) -> None:
         table[last] = text  # The shell has taken a string's quotes.
 
 
-def _explain(problem: Any, table: Any) -> str:
+def _explain(problem: ErrorDetails, table: object) -> str:
     """One of pydantic's errors, at the key that the user wrote."""
+    keys = _written_keys(problem["loc"], table)
+    if not keys:
+        return _complaint(problem)
+    return f"{'.'.join(keys)}: {_complaint(problem)}"
+
+
+def _written_keys(location: Sequence[str | int], table: Any) -> list[str]:
+    """Pydantic's location also holds the names of union branches, which the file does not."""
     keys = []
-    for key in problem["loc"]:  # It also holds the names of union branches, which the file does not.
+    for key in location:
         if (isinstance(table, dict) and key in table) or (isinstance(table, list) and key in range(len(table))):
             keys.append(str(key))
             table = table[key]
+    return keys
+
+
+def _complaint(problem: ErrorDetails) -> str:
     context = problem.get("ctx", {})
     match problem["type"]:
+        case "missing" if isinstance(problem["loc"][-1], str):
+            return f"'{problem['loc'][-1]}' is missing"
         case "missing":
-            last = problem["loc"][-1]
-            text = f"'{last}' is missing" if isinstance(last, str) else "there are too few values"
+            return "there are too few values"
         case "union_tag_not_found":
-            text = f"{context['discriminator']} is missing"
+            return f"{context['discriminator']} is missing"
         case "union_tag_invalid":
             choices = context["expected_tags"].replace("'", "").split(", ")
             key = context["discriminator"].strip("'")
-            text = f"unknown {key} '{context['tag']}'. {suggest(context['tag'], choices)}"
+            return f"unknown {key} '{context['tag']}'. {suggest(context['tag'], choices)}"
         case "value_error":
-            text = str(context["error"])
+            return str(context["error"])
         case "model_type" | "dict_type" | "model_attributes_type":
-            text = f"should be a table, not {problem['input']!r:.60}"
-        case _:
-            text = f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"
-    return f"{'.'.join(keys)}: {text}" if keys else text
+            return f"should be a table, not {problem['input']!r:.60}"
+    return f"{problem['msg'].removeprefix('Input ')}, not {problem['input']!r:.60}"

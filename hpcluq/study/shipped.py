@@ -11,11 +11,13 @@ CONFIGS = Path(__file__).parents[1] / "configs"
 def copy_study(name: str, folder: Path) -> list[Path]:
     """Copy a study's files, and return the copies, the study first. No file of the user's is overwritten."""
     studies = {path.stem: path for path in sorted(CONFIGS.glob("*.toml"))}
-    if (study := studies.get(name.lower().removesuffix(".toml"))) is None:
+    study = studies.get(name.lower().removesuffix(".toml"))
+    if study is None:
         raise InputError(f"There is no shipped study '{name}'. {suggest(name, studies)}")
     sources = [study, *(path for path in sorted(CONFIGS.glob(f"{study.stem}.*")) if path != study)]
     for source in sources:
-        if (copy := folder / source.name).exists() and copy.read_bytes() != source.read_bytes():
+        copy = folder / source.name
+        if copy.exists() and copy.read_bytes() != source.read_bytes():
             raise InputError(f"{copy} exists already. Move it, or work in another folder.")
     try:
         return [Path(shutil.copyfile(source, folder / source.name)) for source in sources]

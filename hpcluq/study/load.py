@@ -84,13 +84,14 @@ def _explain(problem: ErrorDetails, table: object) -> str:
     return f"{'.'.join(keys)}: {_complaint(problem)}"
 
 
-def _written_keys(location: Sequence[str | int], table: Any) -> list[str]:
+def _written_keys(location: Sequence[str | int], table: object) -> list[str]:
     """Pydantic's location also holds the names of union branches, which the file does not."""
     keys = []
     for key in location:
-        if (isinstance(table, dict) and key in table) or (isinstance(table, list) and key in range(len(table))):
+        entries = dict(enumerate(table)) if isinstance(table, list) else table
+        if isinstance(entries, dict) and key in entries:
             keys.append(str(key))
-            table = table[key]
+            table = entries[key]
     return keys
 
 

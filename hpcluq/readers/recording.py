@@ -3,15 +3,55 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from hpcluq.numerics.arrays import Floats
+import numpy as np
 
-MOST_VALUES = 500_000_000  # Of series that are put on the union of their times.
+from hpcluq.numerics.arrays import Floats
+from hpcluq.readers.samples import Samples
+
+SMALL_GRID = 250_000  # A grid of so few (member, time) places costs little, however empty it is.
+PLACES_PER_SAMPLE = 4  # A larger grid is kept only if it is about as small as the list of its samples.
 
 
 @dataclass(frozen=True)
 class Recording:
-    times: Floats
-    series: Floats  # (member, time, channel); NaN in gaps
+    """Series from a user's files."""
+
+    times: Floats  # every time that any series has, in order
+    values: Floats | Samples  # (member, time, channel) with NaN in the gaps, unless that would be nearly all gaps
     channels: list[str] | None = None
     labels: list[str] | None = None  # the members' names
     parameters: Mapping[str, Floats] = field(default_factory=dict)
+    covariates: Mapping[str, Floats] = field(default_factory=dict)
+
+    @property
+    def members(self) -> int:
+        if isinstance(self.values, Samples):
+            return self.values.members
+        return len(self.values)
+
+    @property
+    def channel_count(self) -> int:
+        if isinstance(self.values, Samples):
+            return self.values.values.shape[1]
+        return self.values.shape[2]
+
+    @property
+    def series(self) -> Floats:
+        """Shape (member, time, channel)."""
+        if isinstance(self.values, Samples):
+            return self.values.on_grid(self.times)
+        return self.values
+
+    @property
+    def samples(self) -> Samples:
+        if isinstance(self.values, Samples):
+            return self.values
+        return Samples.from_grid(self.times, self.values)
+
+
+def compact(times: Floats, samples: Samples) -> Floats | Samples:
+    """The samples on a grid of (member, time, channel), unless the grid would be large and nearly empty."""
+    if samples.members * len(times) <= max(SMALL_GRID, PLACES_PER_SAMPLE * len(samples.time)):
+        return samples.on_grid(times)
+    measured = ~np.isnan(samples.values).all(axis=1)
+    return Samples(samples.members, samples.member[measured], samples.time[measured], samples.values[measured])

@@ -23,11 +23,15 @@ def unix_seconds(dates: Any) -> Floats:
     return (dates - np.datetime64(0, "s")) / np.timedelta64(1, "s")
 
 
-def time_column(table: Table, zone: str | None) -> tuple[Floats, list[int]]:
+def time_column(table: Table, zone: str | None, chosen: list[int]) -> tuple[Floats, list[int]]:
     """The times, and the columns that they came from: the one named as such, a date and a time, or else the first."""
-    columns = [index for index, name in enumerate(table.names) if is_time_name(name)] or [0]
+    columns = chosen or [index for index, name in enumerate(table.names) if is_time_name(name)] or [0]
     names = [table.names[index].lower() for index in columns]
-    if len(columns) > 1 and not (len(columns) == 2 and names[0] == "date" and ":" in table.columns[columns[1]][0]):
+    if (
+        len(columns) > 1
+        and not chosen
+        and not (len(columns) == 2 and names[0] == "date" and ":" in table.columns[columns[1]][0])
+    ):
         raise InputError(f"{table.path} has several time columns ({', '.join(names)}). Keep one.")
     if not zone and re.search(r"\b(lst|ldt|local)\b", " ".join(names)):
         raise InputError(f'{table.path} has local times. Name their zone in the study: timezone = "America/New_York".')

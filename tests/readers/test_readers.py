@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from hpcluq import InputError
+from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.parameters import read_parameters
 from hpcluq.readers.series import read_series
 
@@ -171,14 +172,16 @@ def test_tide_gauge_downloads(write):
     api = (
         "Date Time, Water Level, Sigma, O or I (for verified), F, R, L, Quality \n2018-01-13 00:00,0.5,0.01,0,0,0,0,v\n"
     )
-    found = read_series(write("api.csv", api + "2018-01-13 00:06,0.6,0.01,0,0,0,0,v"), columns=["water level"])
+    found = read_series(
+        write("api.csv", api + "2018-01-13 00:06,0.6,0.01,0,0,0,0,v"), ReadingKeys(columns=["water level"])
+    )
     assert (found.times.tolist(), found.series.ravel().tolist()) == ([1515801600, 1515801960], [0.5, 0.6])
     page = write(
         "page.csv", '"Date","Time (LST/LDT)","Verified (m)"\n"2018/01/12","19:00","0.5"\n"2018/01/12","19:06","-"'
     )
     with pytest.raises(InputError, match=r"local times.*timezone"):
         read_series(page)
-    assert read_series(page, timezone="America/New_York").times.tolist() == [1515801600, 1515801960]
+    assert read_series(page, ReadingKeys(timezone="America/New_York")).times.tolist() == [1515801600, 1515801960]
 
 
 def test_a_square_matrix_and_a_long_tables_repeat_are_ambiguous(write, tmp_path):

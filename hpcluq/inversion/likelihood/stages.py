@@ -123,12 +123,15 @@ def weigh_by_likelihood(job: Job, keep: bool) -> tuple[Floats, dict[str, Any]]:
             "The model is biased, or the initial range too narrow, and the likelihood would be confidently wrong. "
             'Mend that, or use method = "ratio", or set unpredictable = "keep" to go on regardless.'
         )
-    blocks, gains = job.store["likelihood/predicted"].blocks, None
-    weights = [np.ones((rows.stop - rows.start, 1)) for rows in blocks]
-    for _ in range(likelihood.PASSES + 1):
+    blocks = job.store["likelihood/predicted"].blocks
+
+    def sweep(weights: list[Floats], gains: Floats | None) -> tuple[list[Floats], Floats]:
         tasks = [(job.store, evidence, rows, weight, gains) for rows, weight in zip(blocks, weights, strict=True)]
-        weights, totals = map(list, zip(*job.map("inversion", _sweep_block, tasks), strict=True))
-        gains = 1 / (len(evidence.b) * sum(totals))
+        swept, totals = zip(*job.map("inversion", _sweep_block, tasks), strict=True)
+        return list(swept), sum(totals[1:], totals[0])
+
+    equal = [np.ones((rows.stop - rows.start, 1)) for rows in blocks]
+    weights = likelihood.reweigh(sweep, equal, lambda totals: 1 / (len(evidence.b) * totals))
     return np.concatenate(weights)[:, 0], found
 
 

@@ -5,13 +5,16 @@ length 1. An observation's log likelihood is then quadratic in a member's coordi
 identity unless the observation has gaps.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.kernels import tiles
+
+Weights = TypeVar("Weights")
 
 PASSES = 3
 MOST_DIRECTIONS, PROBES = 24, 8
@@ -122,6 +125,19 @@ class Evidence:
                 weights[rows] *= likelihood @ gains
             totals += likelihood.T @ weights[rows]
         return weights, totals
+
+
+def reweigh(
+    sweep: Callable[[Weights, Floats | None], tuple[Weights, Floats]],
+    weights: Weights,
+    gains_of: Callable[[Floats], Floats],
+) -> Weights:
+    """The passes. `sweep` is `Evidence.sweep` over all members, and `gains_of` turns its totals into the next gains."""
+    gains = None
+    for _ in range(PASSES + 1):
+        weights, totals = sweep(weights, gains)
+        gains = gains_of(totals)
+    return weights
 
 
 @dataclass(frozen=True)

@@ -26,18 +26,21 @@ def build_ensembles(study: EnsembleSections) -> tuple[Ensemble | None, Ensemble 
     """The predicted and the observed ensemble, where the study has them."""
     if not study.predicted:
         return None, None
-    predicted = _build(study, "predicted", study.predicted, list(study.parameters))
+    predicted = _build(study, "predicted", study.predicted, list(study.parameters), [])
     if not study.predicted.members:
         _check_support(study, predicted, study.predicted)
     if not study.observed:
         return predicted, None
-    return predicted, _build(study, "observed", study.observed, predicted.names)
+    channels = study.model.output_channels if study.model else predicted.channels
+    return predicted, _build(study, "observed", study.observed, predicted.names, channels or [])
 
 
-def _build(study: EnsembleSections, name: str, section: EnsembleSection, names: list[str]) -> Ensemble:
-    """`names` are the parameters, if they are known yet."""
-    if section.file:
-        return read_recorded(name, section, names)
+def _build(
+    study: EnsembleSections, name: str, section: EnsembleSection, names: list[str], channels: list[str]
+) -> Ensemble:
+    """`names` are the parameters, and `channels` those that are predicted, if they are known yet."""
+    if section.is_recorded:
+        return read_recorded(name, section, names, channels)
     return _simulated(study, name, section, names)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.readers.samples import Samples
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
@@ -53,7 +54,26 @@ class Members:
 
     def series(self, rows: slice | Ints = EVERY) -> Floats:
         """Shape (member, time, channel), however many channels there are. A member that is not done is NaN."""
+        if "sample_time" in self.group:
+            return self.samples(rows).on_grid(self.times)
         return np.atleast_3d(self.group.read("series", rows))
+
+    def samples(self, rows: slice | Ints = EVERY) -> Samples:
+        """The series without their gaps. Where each has its own times, this is far smaller than `series`."""
+        if "sample_time" not in self.group:
+            return Samples.from_grid(self.times, self.series(rows))
+        read = self.group.read
+        return Samples(self.count, read("sample_member"), read("sample_time"), read("sample_value")).take(rows)
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return self.group.read("covariate").tolist() if "covariate" in self.group else []
+
+    def covariates(self, rows: slice | Ints = EVERY) -> Floats:
+        """What is known of each observed series, such as a dose. Shape (member, covariate)."""
+        if "covariates" not in self.group:
+            return np.empty((self.count, 0))[rows]
+        return self.group.read("covariates", rows)
 
     def status(self) -> NDArray[np.int8]:
         """PENDING, DONE or FAILED for each member. It may be read while they run."""

@@ -97,7 +97,8 @@ class ProgramRecipe(Recipe):
 
     def _run(self, member: int, command: list[str]) -> str | None:
         folder = self.folder(member)
-        failure = run_program(command, folder, self.model.timeout, self.lease.stopping if self.lease else bool)
+        stopping = self.lease.stopping if self.lease else bool
+        failure = run_program(command, folder, self.model.timeout, stopping, self.model.starter.environment())
         if failure and failure.endswith(("SIGTERM", "status 143")):
             time.sleep(3)  # SLURM may be ending this whole job, which is not the member's fault. If so, we go too.
         cause = self.model.explain(folder) if failure else None

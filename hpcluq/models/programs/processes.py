@@ -30,7 +30,11 @@ _local = threading.local()
 
 
 def run_program(
-    command: Sequence[str], folder: Path, timeout: float | None, stopping: Callable[[], bool]
+    command: Sequence[str],
+    folder: Path,
+    timeout: float | None,
+    stopping: Callable[[], bool],
+    environment: dict[str, str] | None = None,
 ) -> str | None:
     """Returns why it failed, or None. Raises RunError if `stopping()` becomes true first."""
     deadline = time.monotonic() + (timeout or float("inf"))
@@ -40,7 +44,7 @@ def run_program(
                 command,
                 executable=_find(command[0], os.environ.get("PATH")),
                 cwd=folder,
-                env=_environment(),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=out,
                 stderr=err,
@@ -111,16 +115,3 @@ def _tell_watchdog(line: str) -> None:
 @cache
 def _find(program: str, path: str | None) -> str:
     return program if os.sep in program else shutil.which(program, path=path) or program
-
-
-@cache
-def _in_mpi_job() -> bool:
-    return any(name in os.environ for name in ("PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK"))
-
-
-def _environment() -> dict[str, str] | None:
-    """An MPI program can't start while it inherits a rank's place in another MPI job."""
-    if not _in_mpi_job():
-        return None
-    inherited = "PMI", "HYDRA", "OMPI_", "MPIR_CVAR_CH3_INTERFACE", "MPI_LOCAL"
-    return {name: value for name, value in os.environ.items() if not name.startswith(inherited) or "_ALLOW_" in name}

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,8 +13,9 @@ from pydantic import AfterValidator, BeforeValidator, Field, PositiveFloat
 
 from hpcluq.errors import InputError
 from hpcluq.models.base import Model, Times
+from hpcluq.models.programs.launch import Launch, Launcher
 from hpcluq.models.programs.processes import STDERR, STDOUT
-from hpcluq.models.programs.templates import Words, check_template, names_in, read_template, render
+from hpcluq.models.programs.templates import check_template, names_in, read_template, render
 from hpcluq.numerics.arrays import Floats
 from hpcluq.section import File, FileOrFolder, Keyword, file_digest
 
@@ -48,7 +48,7 @@ class Program(Model):
     links: Annotated[dict[MemberPath, FileOrFolder], BeforeValidator(_named_as_they_are)] = {}
     timeout: PositiveFloat | None = None
     retries: int = Field(default=0, ge=0, le=100)
-    launch: Annotated[Literal["worker", "srun", "jobs"], Keyword] = "worker"
+    launch: Annotated[Launch, Keyword] = "worker"
     ranks: int = Field(default=1, ge=1)
     launcher: str | None = None
     keep: Annotated[Literal["all", "failed"], Keyword] = "all"
@@ -89,18 +89,12 @@ class Program(Model):
         return {**settings, "depends": digests | {path.name: file_digest(path) for path in self.depends}}
 
     def template_values(self, parameters: Mapping[str, float], member: int, ensemble: str) -> dict[str, Any]:
-        given = {"member": member, "ensemble": ensemble, "ranks": self.ranks, "launcher": self._launcher()}
+        given = {"member": member, "ensemble": ensemble, "ranks": self.ranks, "launcher": self.starter.words()}
         return {**given, **self.constants, **parameters}
 
-    def _launcher(self) -> Words:
-        if self.launch == "worker" and self.ranks == 1:
-            return Words()
-        default = {
-            "worker": "mpiexec",
-            "srun": "srun --exact --kill-on-bad-exit=1",
-            "jobs": "srun --kill-on-bad-exit=1",
-        }
-        return Words([*shlex.split(self.launcher or default[self.launch]), "-n", str(self.ranks)])
+    @property
+    def starter(self) -> Launcher:
+        return Launcher(self.launch, self.ranks, self.launcher)
 
     def check(self, parameters: dict[str, float]) -> None:
         for name in [*parameters, *self.constants]:
@@ -132,10 +126,9 @@ class Program(Model):
         # The interpreter is named outright, as a file that another thread has just written may not be executable yet.
         shebang = re.match(r"#![ \t]*(\S+)[ \t]*(.*\S)?", files[SCRIPT])
         command = [*filter(None, shebang.groups() if shebang else ["sh"]), SCRIPT]
-        as_step = self.launch == "srun" or self.ranks > 1
-        return (
-            [*self._launcher(), *command] if as_step and "launcher" not in names_in(self.sources[SCRIPT]) else command
-        )
+        if "launcher" in names_in(self.sources[SCRIPT]):
+            return command
+        return self.starter.around(command)
 
 
 def distinct_names(names: list[str] | None, count: int) -> list[str]:

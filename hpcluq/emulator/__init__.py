@@ -1,0 +1,1 @@
+"""A Predictor learned from members, with its error."""

@@ -1,0 +1,1 @@
+"""The mathematics of emulation: arrays in, arrays out."""

@@ -1,0 +1,186 @@
+"""An emulator of any outputs: their principal components, a Gaussian process for them all, and its error.
+
+The method is that of Higdon, Gattiker, Williams and Rightley (2008), but with one kernel for all the components. The
+error's covariance between outputs is then one fixed matrix, times a size that depends on the parameters. That matrix
+is measured on held-out members, not taken from the process's own amplitude.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcluq.emulator.maths.components import leading_axes, principal_components
+from hpcluq.emulator.maths.gaps import fill_gaps
+from hpcluq.emulator.maths.kernel import Kernel, can_shear, fit_kernels, shear_kernel
+from hpcluq.emulator.maths.regression import regress
+from hpcluq.numerics.arrays import Floats, Mask, at_most
+from hpcluq.numerics.kernels import tiles
+
+FEWEST_MEMBERS = 3
+MOST_FOR_KERNEL = 300  # The kernel is fitted to this many members, as each step of that fit is cubic in them.
+MOST_ERROR_MODES = 12
+ERROR_SHARE = 0.995  # of the held-out error's variance, which its modes should hold
+
+
+@dataclass(frozen=True)
+class Emulator:
+    """A run at some parameters gives `predict`'s outputs, plus its size times Σₖ zₖ error_modes[k], z ~ N(0, I).
+
+    Every field is a plain array, so that a store can hold it.
+    """
+
+    logged: Mask  # (parameter,): those that the kernel sees by their logarithm
+    origin: Floats  # (parameter,)
+    metric: Floats  # (parameter, parameter)
+    smoothness: Floats  # ()
+    nugget: Floats  # ()
+    centres: Floats  # (centre, parameter), logged and less the origin
+    weights: Floats  # (centre, component)
+    explainer: Floats  # (centre, centre)
+    mean: Floats  # (output,); NaN where no member had a value
+    axes: Floats  # (component, output)
+    error_scores: Floats  # (mode, component)
+    leftover_variance: Floats  # (output,): noise, and whatever else the components leave out
+    held_out_error: Floats  # (member,): the RMS error of each when it is left out, in units of `scale`; NaN if unused
+    spread: Floats  # (): the members' RMS distance from their mean, in the same units
+
+    @property
+    def kernel(self) -> Kernel:
+        return Kernel(float(self.smoothness), self.metric, float(self.nugget), 0.0)
+
+    @property
+    def error_modes(self) -> Floats:
+        """Shape (mode, output)."""
+        return self.error_scores @ self.axes
+
+    def points(self, parameters: Floats) -> Floats:
+        """The parameters as the kernel takes them."""
+        return _take_logs(parameters, self.logged) - self.origin
+
+    def scores(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """The components' values, shape (member, component), and the error's size, shape (member,).
+
+        The outputs are `mean + scores @ axes`, so a large field can be made a few nodes at a time.
+        """
+        points = self.points(parameters)
+        kernel = self.kernel
+        scores = np.empty((len(points), len(self.axes)))
+        explained = np.empty(len(points))
+        for rows in tiles(len(points), len(self.centres)):
+            correlations = kernel(points[rows], self.centres)
+            scores[rows] = correlations @ self.weights
+            projections = correlations @ self.explainer
+            explained[rows] = np.einsum("mc,mc->m", projections, projections)
+        return scores, np.sqrt(np.maximum(1 - explained, 0.0) + self.nugget)
+
+    def predict(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """From shape (member, parameter): the outputs, shape (member, output), and the error's size, (member,)."""
+        scores, sizes = self.scores(parameters)
+        outputs = scores @ self.axes
+        outputs += self.mean
+        return outputs, sizes
+
+    def covariance(self, first: Floats, second: Floats) -> Floats:
+        """Between the errors at two sets of parameters, shape (len(first), len(second)), in units of size squared."""
+        kernel = self.kernel
+        x = self.points(first)
+        y = self.points(second)
+        explained = (kernel(x, self.centres) @ self.explainer) @ (kernel(y, self.centres) @ self.explainer).T
+        return kernel(x, y) - explained
+
+
+def learn(
+    parameters: Floats,
+    outputs: Floats,
+    *,
+    scale: Floats | float = 1.0,
+    logged: Mask | None = None,
+    slack: Floats | None = None,
+) -> Emulator:
+    """Learn from `parameters`, shape (member, parameter), and `outputs`, shape (member, output). Nothing is random.
+
+    NaN is a gap, and a member with no values is left out; at least FEWEST_MEMBERS must remain. `scale`, shape
+    (output,), is the error that counts as 1 in each output. `logged` marks parameters that act by their logarithm.
+
+    `slack`, shape (member,), is 0 for the members that matter most, and 1 or more for those that matter little. These
+    still shape the emulator, but may be followed loosely, so that wild outputs far away don't spoil it nearby.
+    """
+    used = usable(parameters, outputs)
+    logged = np.zeros(parameters.shape[1], bool) if logged is None else logged
+    slack = np.zeros(used.sum()) if slack is None else slack[used]
+    importance = 1 / (1 + slack)
+    importance /= importance.sum()
+
+    coordinates = _take_logs(parameters[used], logged)
+    origin = importance @ coordinates
+    widths = np.sqrt(importance @ (coordinates - origin) ** 2)
+    widths[np.ptp(coordinates, axis=0) == 0] = 1.0
+    points = (coordinates - origin) / widths
+
+    scaled = outputs[used].astype(float, copy=False)
+    scaled /= scale
+    known = np.isfinite(scaled).any(axis=0)
+    fill_gaps(scaled)
+    components = principal_components(scaled, importance)
+    kernel = _choose_kernel(points, components.scores, slack, importance)
+    regression = regress(kernel, points, components.scores, slack)
+
+    standardised = regression.held_out_errors / np.sqrt(regression.held_out_variances)[:, None]
+    output_count = known.sum()
+    leftover = components.leftover_variance.sum()
+    held_out_error = np.full(len(parameters), np.nan)
+    held_out_error[used] = np.sqrt(((regression.held_out_errors**2).sum(axis=1) + leftover) / output_count)
+    return Emulator(
+        logged=logged,
+        origin=origin,
+        metric=kernel.metric / widths[:, None],
+        smoothness=np.array(kernel.smoothness),
+        nugget=np.array(kernel.nugget),
+        centres=coordinates[regression.centres] - origin,
+        weights=regression.weights,
+        explainer=regression.explainer,
+        mean=np.where(known, components.mean * scale, np.nan),
+        axes=components.axes * scale,
+        error_scores=_error_modes(standardised * np.sqrt(importance)[:, None]),
+        leftover_variance=components.leftover_variance * np.square(scale),
+        held_out_error=held_out_error,
+        spread=np.sqrt((importance @ (components.scores**2).sum(axis=1) + leftover) / output_count),
+    )
+
+
+def usable(parameters: Floats, outputs: Floats) -> Mask:
+    """The members that an emulator can learn from."""
+    return np.isfinite(parameters).all(axis=1) & np.isfinite(outputs).any(axis=1)
+
+
+def _take_logs(parameters: Floats, logged: Mask) -> Floats:
+    coordinates = parameters.astype(float)
+    coordinates[:, logged] = np.log(np.maximum(coordinates[:, logged], np.finfo(float).tiny))
+    return coordinates
+
+
+def _choose_kernel(points: Floats, scores: Floats, slack: Floats, importance: Floats) -> Kernel:
+    """Of the kernels that the likelihood offers, the one with the least held-out error."""
+    rows = at_most(np.arange(len(points)), MOST_FOR_KERNEL)
+    sample = points[rows], scores[rows], slack[rows]
+
+    def held_out_error(kernel: Kernel) -> float:
+        errors = regress(kernel, *sample).held_out_errors
+        return importance[rows] @ np.linalg.norm(errors, axis=1)
+
+    best = min(fit_kernels(*sample), key=held_out_error)
+    if not can_shear(points[rows]):
+        return best
+    return min(best, shear_kernel(best, *sample), key=held_out_error)
+
+
+def _error_modes(errors: Floats) -> Floats:
+    """A few rows whose products sum to about errors.T @ errors. They are enlarged to keep its trace."""
+    axes = leading_axes(errors, MOST_ERROR_MODES)
+    variances = ((errors @ axes.T) ** 2).sum(axis=0)
+    total = (errors**2).sum()
+    if total == 0:
+        return axes * 0.0
+    count = np.searchsorted(np.cumsum(variances), ERROR_SHARE * total) + 1
+    variances = variances[:count]
+    return axes[:count] * np.sqrt(variances * total / variances.sum())[:, None]

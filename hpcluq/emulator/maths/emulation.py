@@ -5,14 +5,14 @@ error's covariance between outputs is then one fixed matrix, times a size that d
 is measured on held-out members, not taken from the process's own amplitude.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hpcluq.emulator.maths.components import leading_axes, principal_components
 from hpcluq.emulator.maths.gaps import fill_gaps
 from hpcluq.emulator.maths.kernel import Kernel, can_shear, fit_kernels, shear_kernel
-from hpcluq.emulator.maths.regression import regress
+from hpcluq.emulator.maths.regression import Regression, regress
 from hpcluq.numerics.arrays import Floats, Mask, at_most
 from hpcluq.numerics.kernels import tiles
 
@@ -34,6 +34,7 @@ class Emulator:
     metric: Floats  # (parameter, parameter)
     smoothness: Floats  # ()
     nugget: Floats  # ()
+    slack_nugget: Floats  # ()
     centres: Floats  # (centre, parameter), logged and less the origin
     weights: Floats  # (centre, component)
     explainer: Floats  # (centre, centre)
@@ -46,12 +47,17 @@ class Emulator:
 
     @property
     def kernel(self) -> Kernel:
-        return Kernel(float(self.smoothness), self.metric, float(self.nugget), 0.0)
+        return Kernel(float(self.smoothness), self.metric, float(self.nugget), float(self.slack_nugget))
 
     @property
     def error_modes(self) -> Floats:
         """Shape (mode, output)."""
         return self.error_scores @ self.axes
+
+    @property
+    def held_out_share(self) -> float:
+        """The RMS held-out error, as a share of the members' spread. At 1, it does no better than their mean."""
+        return float(np.sqrt(np.nanmean(self.held_out_error**2)) / max(self.spread, np.finfo(float).tiny))
 
     def points(self, parameters: Floats) -> Floats:
         """The parameters as the kernel takes them."""
@@ -96,6 +102,7 @@ def learn(
     scale: Floats | float = 1.0,
     logged: Mask | None = None,
     slack: Floats | None = None,
+    like: Emulator | None = None,
 ) -> Emulator:
     """Learn from `parameters`, shape (member, parameter), and `outputs`, shape (member, output). Nothing is random.
 
@@ -104,6 +111,8 @@ def learn(
 
     `slack`, shape (member,), is 0 for the members that matter most, and 1 or more for those that matter little. These
     still shape the emulator, but may be followed loosely, so that wild outputs far away don't spoil it nearby.
+
+    With `like`, that emulator's kernel is kept, which makes refits on subsets of its members quick.
     """
     used = usable(parameters, outputs)
     logged = np.zeros(parameters.shape[1], bool) if logged is None else logged
@@ -122,10 +131,12 @@ def learn(
     known = np.isfinite(scaled).any(axis=0)
     fill_gaps(scaled)
     components = principal_components(scaled, importance)
-    kernel = _choose_kernel(points, components.scores, slack, importance)
+    if like is None:
+        kernel = _choose_kernel(points, components.scores, slack, importance)
+    else:
+        kernel = replace(like.kernel, metric=like.metric * widths[:, None])
     regression = regress(kernel, points, components.scores, slack)
 
-    standardised = regression.held_out_errors / np.sqrt(regression.held_out_variances)[:, None]
     output_count = known.sum()
     leftover = components.leftover_variance.sum()
     held_out_error = np.full(len(parameters), np.nan)
@@ -136,12 +147,13 @@ def learn(
         metric=kernel.metric / widths[:, None],
         smoothness=np.array(kernel.smoothness),
         nugget=np.array(kernel.nugget),
+        slack_nugget=np.array(kernel.slack_nugget),
         centres=coordinates[regression.centres] - origin,
         weights=regression.weights,
         explainer=regression.explainer,
         mean=np.where(known, components.mean * scale, np.nan),
         axes=components.axes * scale,
-        error_scores=_error_modes(standardised * np.sqrt(importance)[:, None]),
+        error_scores=_error_modes(regression, importance),
         leftover_variance=components.leftover_variance * np.square(scale),
         held_out_error=held_out_error,
         spread=np.sqrt((importance @ (components.scores**2).sum(axis=1) + leftover) / output_count),
@@ -150,7 +162,7 @@ def learn(
 
 def usable(parameters: Floats, outputs: Floats) -> Mask:
     """The members that an emulator can learn from."""
-    return np.isfinite(parameters).all(axis=1) & np.isfinite(outputs).any(axis=1)
+    return np.logical_and(np.isfinite(parameters).all(axis=1), np.isfinite(outputs).any(axis=1))
 
 
 def _take_logs(parameters: Floats, logged: Mask) -> Floats:
@@ -174,13 +186,19 @@ def _choose_kernel(points: Floats, scores: Floats, slack: Floats, importance: Fl
     return min(best, shear_kernel(best, *sample), key=held_out_error)
 
 
-def _error_modes(errors: Floats) -> Floats:
-    """A few rows whose products sum to about errors.T @ errors. They are enlarged to keep its trace."""
+def _error_modes(regression: Regression, importance: Floats) -> Floats:
+    """Shape (mode, component): the principal components of the held-out errors, each divided by its expected size.
+
+    A few modes stand for them all, so they are enlarged to keep the total. A process is often too sure of itself where
+    it knows least, so the total is no less than what the members with the largest errors suggest.
+    """
+    variances = regression.held_out_variances
+    errors = regression.held_out_errors * np.sqrt(importance / variances)[:, None]
     axes = leading_axes(errors, MOST_ERROR_MODES)
-    variances = ((errors @ axes.T) ** 2).sum(axis=0)
-    total = (errors**2).sum()
-    if total == 0:
-        return axes * 0.0
-    count = np.searchsorted(np.cumsum(variances), ERROR_SHARE * total) + 1
-    variances = variances[:count]
-    return axes[:count] * np.sqrt(variances * total / variances.sum())[:, None]
+    by_mode = ((errors @ axes.T) ** 2).sum(axis=0)
+    by_member = (errors**2).sum(axis=1)
+    if not by_member.any():
+        return np.zeros_like(axes)
+    total = max(by_member.sum(), by_member @ variances / (importance @ variances))
+    count = np.searchsorted(np.cumsum(by_mode), ERROR_SHARE * by_member.sum()) + 1
+    return axes[:count] * np.sqrt(total * by_mode[:count] / by_mode[:count].sum())[:, None]

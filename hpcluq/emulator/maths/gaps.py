@@ -61,4 +61,5 @@ def _ridge_fits(basis: Floats, rows: Floats, known: Floats, penalties: Floats) -
     terms = basis.shape[1]
     products = (basis[:, :, None] * basis[:, None, :]).reshape(len(basis), -1)
     grams = (known @ products).reshape(-1, terms, terms) + np.diag(penalties)
-    return np.linalg.solve(grams, ((rows * known) @ basis)[..., None])[..., 0]
+    products_with_rows = (rows * known) @ basis
+    return np.linalg.solve(grams, products_with_rows[..., None])[..., 0].astype(float)

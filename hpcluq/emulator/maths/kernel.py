@@ -13,7 +13,7 @@ from scipy.optimize import minimize
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.kernels import squared_distances
 
-SMOOTHNESSES = (np.inf, 2.5, 1.5)  # Matérn's ν: Gaussian for smooth models, down to 3/2 for those with kinks
+SMOOTHNESSES = (np.inf, 2.5, 1.5)  # of Matérn kernels: Gaussian for smooth models, down to 3/2 for those with kinks
 STARTING_LENGTHS = (1.0, 4.0)  # times the root of the dimension. From a single start, a fit may end at "all is noise".
 LENGTH_LIMITS = (0.02, 300.0)  # in standard deviations of the points
 NUGGET_LIMITS = (1e-9, 10.0)  # as a share of the amplitude; the least keeps the matrix positive definite

@@ -1,12 +1,13 @@
 """The shape that every stage has: map a function over blocks of members, then reduce the small partial results."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import islice
+from math import ceil
 from queue import SimpleQueue
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hpcluq.cluster.profile import Profile
 from hpcluq.engine.stage import Stage
@@ -15,10 +16,15 @@ from hpcluq.store.group import Arrays, Group, Layout
 from hpcluq.store.store import Store
 
 T = TypeVar("T")
+Key = TypeVar("Key")
 Progress = Callable[[str, int, int], None]  # (stage, done, total)
-BLOCK_BYTES = 16 * 2**20
-IN_FLIGHT = 4096
-STOP_SECONDS = 2.0
+BlockFunction = Callable[[slice], tuple[Arrays, Any]]
+
+BLOCK_BYTES = 16 * 2**20  # A task holds a few arrays of this size.
+MOST_ROWS = 2**14  # in a block, so that even small rows are shared among the workers
+ROOM_TO_GROW = 256  # A small ensemble gets blocks of this many rows, as it keeps its block size for life.
+IN_FLIGHT = 4096  # Tasks beyond this many wait in the driver, where they cost less than in a scheduler.
+STOP_SECONDS = 2.0  # What running tasks get, to save their work when the run stops.
 
 
 @dataclass(frozen=True)
@@ -28,21 +34,63 @@ class Observer:
     progress: Progress = lambda stage, done, total: None
     say: Callable[[str], None] = lambda message: None
 
+    def warn(self, message: str) -> None:
+        self.say(f"Warning: {message}")
+
 
 class Task:
     """A function under its stage's name, which is the name that Dask shows."""
 
     def __init__(self, stage: str, function: Callable[..., Any]) -> None:
-        self.__name__, self.function = stage.replace("/", "_"), function
+        self.__name__ = stage.replace("/", "_")
+        self.function = function
 
     def __call__(self, *arguments: Any) -> Any:
         return self.function(*arguments)
 
 
-def block_size(members: int, row_bytes: int, most: int = 2**14) -> int:
-    """Equal blocks of bounded size. A small ensemble still gets room to grow."""
+def block_size(members: int, row_bytes: int, most: int = MOST_ROWS) -> int:
+    """The rows in each of some equal blocks, which are bounded in rows and in bytes."""
     limit = max(1, min(most, BLOCK_BYTES // row_bytes))
-    return max(min(limit, 256), -(-members // -(-members // limit)))
+    block_count = ceil(members / limit)
+    return max(ceil(members / block_count), min(limit, ROOM_TO_GROW))
+
+
+class Tasks(Generic[Key]):
+    """One stage's tasks, each under a key of the caller's. More may be added while they run."""
+
+    def __init__(self, job: "Job", stage: str) -> None:
+        self._job = job
+        self._stage = stage
+        self._waiting: deque[tuple[Key, Callable[..., Any], tuple[Any, ...]]] = deque()
+        self._ended: SimpleQueue[tuple[Key, Future[Any]]] = SimpleQueue()
+        self._in_flight = 0
+
+    def add(self, key: Key, function: Callable[..., Any], *arguments: Any) -> None:
+        self._waiting.append((key, function, arguments))
+
+    def adopt(self, key: Key, future: Future[Any]) -> None:
+        """A task that has been submitted already."""
+        self._in_flight += 1
+        future.add_done_callback(lambda done: self._ended.put((key, done)))
+
+    def __iter__(self) -> Iterator[tuple[Key, Future[Any]]]:
+        """Each task's key and future, as it ends."""
+        while self._waiting or self._in_flight:
+            while self._waiting and self._in_flight < IN_FLIGHT:
+                key, function, arguments = self._waiting.popleft()
+                self.adopt(key, self._job.submit(self._stage, function, *arguments))
+            yield self._next_ended()
+
+    def ended(self) -> Iterator[tuple[Key, Future[Any]]]:
+        """Those that have ended by now. It submits none, and waits for none."""
+        for _ in range(self._ended.qsize()):
+            yield self._next_ended()
+
+    def _next_ended(self) -> tuple[Key, Future[Any]]:
+        ended = self._ended.get()
+        self._in_flight -= 1
+        return ended
 
 
 @dataclass
@@ -57,6 +105,8 @@ class Job:
     workers: int | None = None
     profile: Profile = field(default_factory=Profile)
     exact: bool = False  # Whether large studies forgo the approximations that keep them quick.
+    observer: Observer = field(default_factory=Observer)
+    replaces_workers: bool = True  # If not, as under MPI, a worker's death ends the run.
     ran: set[str] = field(default_factory=set)
     running: set[Future[Any]] = field(default_factory=set)
 
@@ -74,21 +124,26 @@ class Job:
         started: Mapping[int, Future[Any]] | None = None,
     ) -> Iterator[tuple[int, Future[Any]]]:
         """Each task's key and future, as it ends. Those in `started` have been submitted already."""
-        waiting, in_flight = iter(tasks.items()), 0
-        ended: SimpleQueue[tuple[int, Future[Any]]] = SimpleQueue()
-        while True:
-            for key, arguments in islice(waiting, IN_FLIGHT - in_flight):
-                future = (started or {}).get(key) or self.submit(stage, function, *arguments)
-                future.add_done_callback(lambda done, key=key: ended.put((key, done)))  # type: ignore[misc]
-                in_flight += 1
-            if not in_flight:
-                return
-            yield ended.get()
-            in_flight -= 1
+        started = started or {}
+        queue = Tasks[int](self, stage)
+        for key, arguments in tasks.items():
+            if key in started:
+                queue.adopt(key, started[key])
+            else:
+                queue.add(key, function, *arguments)
+        return iter(queue)
 
     def map(self, stage: str, function: Callable[..., T], tasks: Sequence[tuple[Any, ...]]) -> list[T]:
-        results = {key: future.result() for key, future in self.as_completed(stage, function, dict(enumerate(tasks)))}
+        """The result of `function(*arguments)` for each task's arguments, in their order."""
+        ended = self.as_completed(stage, function, dict(enumerate(tasks)))
+        results = {key: future.result() for key, future in ended}
         return [results[index] for index in range(len(tasks))]
+
+    def say(self, message: str) -> None:
+        self.observer.say(message)
+
+    def warn(self, message: str) -> None:
+        self.observer.warn(message)
 
     def drain(self, seconds: float | None = None) -> None:
         wait(self.running.copy(), seconds)
@@ -121,7 +176,7 @@ class Job:
             self.create(stage, compute())
             self.progress(stage.name, 1, 1)
 
-    def by_blocks(self, stage: Stage, layout: Layout, function: Callable[[slice], tuple[Arrays, Any]]) -> list[Any]:
+    def by_blocks(self, stage: Stage, layout: Layout, function: BlockFunction) -> list[Any]:
         """A stage with a result for each member. Returns every block's partial result, in order.
 
         On a worker, `function(rows)` reads what it needs from the store. It returns these rows of the layout's
@@ -130,10 +185,10 @@ class Job:
         if not self._is_created(stage):
             self.create(stage, layout)
         group = self.store[stage.name]
-        blocks, partials = group.blocks, group.partials()
-        if tasks := {
-            index: (group, index, rows, function) for index, rows in enumerate(blocks) if index not in partials
-        }:
+        blocks = group.blocks
+        partials = group.partials()
+        tasks = {index: (group, index, rows, function) for index, rows in enumerate(blocks) if index not in partials}
+        if tasks:
             self.touch(stage.name)
             done = sum(blocks[index].stop - blocks[index].start for index in partials)
             self.progress(stage.name, done, layout.members)
@@ -144,8 +199,9 @@ class Job:
         return [partials[index] for index in range(len(blocks))]
 
 
-def _fill_block(group: Group, index: int, rows: slice, function: Callable[[slice], tuple[Arrays, Any]]) -> Any:
-    if record := group.completed(index, rows):  # Its worker died before it could report.
+def _fill_block(group: Group, index: int, rows: slice, function: BlockFunction) -> Any:
+    record = group.completed(index, rows)
+    if record:  # Its worker died before it could report.
         return record["partial"]
     if group.stopping():
         return None

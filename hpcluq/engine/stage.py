@@ -43,3 +43,4 @@ class Step:
     run: Callable[["Job"], None]
     releases_gil: bool = True  # If any step's tasks don't, local workers are processes and not threads.
     imports: tuple[str, ...] = ()  # Slow modules that its tasks need. Worker processes share one import of them.
+    optional: bool = False  # Whether a finished study may lack its group.

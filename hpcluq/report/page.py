@@ -19,7 +19,7 @@ from hpcluq.report.headlines import headline_tables
 from hpcluq.report.members import member_charts
 from hpcluq.store.files import write_text
 from hpcluq.store.lock import last_run
-from hpcluq.store.store import Store
+from hpcluq.store.store import REPORT, Store
 from hpcluq.study.analyses import ANALYSES, all_findings
 
 STYLE = {
@@ -50,14 +50,14 @@ def write_page(store: Store) -> Path:
     page = templates.get_template("page.html.j2").render(
         name=store.folder.name,
         findings=all_findings(store),
-        unfinished=[name for name in store.attributes.get("stages", []) if not store[name].is_complete()],
+        unfinished=[name for name in store.expected_stages() if not store[name].is_complete()],
         error=last_run(store.folder).get("error"),
         tables=headline_tables(store),
         charts=charts,
         study=json.dumps(store.attributes.get("study"), indent=2, ensure_ascii=False),
         packages=store.attributes.get("packages", {}),
     )
-    path = store.folder / "report.html"
+    path = store.folder / REPORT
     try:
         write_text(path, page)
     except OSError as error:

@@ -1,10 +1,15 @@
-"""Small files that survive a crash, and a power cut, whole or not at all."""
+"""Files that survive a crash, and a power cut, whole or not at all."""
 
 import json
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+DRAFT_SUFFIX = ".partial"
 
 
 def flush(*paths: Path) -> None:
@@ -17,15 +22,26 @@ def flush(*paths: Path) -> None:
             os.close(descriptor)
 
 
-def write_text(path: Path, text: str) -> None:
-    draft = path.with_suffix(f".{uuid.uuid4().hex}.partial")
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write, beside `path`. It takes that name once it is whole and on the disk."""
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}{DRAFT_SUFFIX}")
     try:
-        draft.write_text(text, "utf-8")
+        yield draft
         flush(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
     flush(path.parent)
+
+
+def write_bytes(path: Path, content: bytes | memoryview) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, content: Any) -> None:
@@ -38,3 +54,9 @@ def read_json(path: Path) -> Any:
         return json.loads(path.read_bytes())
     except (FileNotFoundError, NotADirectoryError, ValueError):
         return None
+
+
+def remove_folder(path: Path) -> None:
+    """It may be absent."""
+    if path.exists():
+        shutil.rmtree(path)

@@ -1,21 +1,21 @@
 """One stage's Zarr group. Per-member arrays are cut into blocks, one chunk to a block, so a chunk has one writer."""
 
 import json
-import shutil
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import zarr
 from numpy.typing import NDArray
 from zarr.codecs import Crc32cCodec
+from zarr.storage import MemoryStore, StorePath
 
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Ints, blocks
-from hpcluq.store.files import flush, read_json, write_json
+from hpcluq.store.files import flush, read_json, remove_folder, write_bytes, write_json
 from hpcluq.store.lock import Lease
 from hpcluq.store.records import Record, Records
 
@@ -72,8 +72,8 @@ class Group:
     @property
     def attributes(self) -> dict[str, Any]:
         """Empty unless the group was fully created."""
-        stored = (read_json(self.path / "zarr.json") or {}).get("attributes", {})
-        return {key: json.loads(value) if str(value)[:1] in ("{", "[") else value for key, value in stored.items()}
+        metadata = read_json(self.path / "zarr.json") or {}
+        return {key: _unflattened(value) for key, value in metadata.get("attributes", {}).items()}
 
     @property
     def blocks(self) -> list[slice]:
@@ -85,7 +85,7 @@ class Group:
 
     def stopping(self) -> bool:
         """Whether the run has asked its tasks to save what they have, and return."""
-        return bool(self.lease and self.lease.stopping())
+        return self.lease is not None and self.lease.stopping()
 
     def _check_lease(self) -> None:
         if self.lease:
@@ -94,45 +94,48 @@ class Group:
     def remove(self) -> None:
         self._check_lease()
         (self.path / "zarr.json").unlink(missing_ok=True)  # From here on, it counts as absent.
-        for folder in (self.records.folder, self.path):
-            if folder.exists():
-                shutil.rmtree(folder)
+        remove_folder(self.records.folder)
+        remove_folder(self.path)
 
     def create(self, layout: Layout, fingerprint: Mapping[str, Any]) -> None:
         """Replace the group. Its attributes are written last, and mark it as created."""
         self.remove()
         zarr.open_group(self.store, path=self.name, mode="a", zarr_format=3)
         for name, column in layout.columns.items():
-            rest = tuple(column.shape.values())
-            self._create(name, ("member", *column.shape), (layout.members, *rest), (layout.block, *rest), column)
+            row_shape = tuple(column.shape.values())
+            dimensions = ("member", *column.shape)
+            self._create(name, dimensions, (layout.members, *row_shape), (layout.block, *row_shape), column)
         self.write_variables(layout.variables)
-        sizes = {"members": layout.members, "block": layout.block} if layout.columns else {}
-        self.update({**layout.attributes, **sizes, **fingerprint})
+        attributes = dict(layout.attributes)
+        if layout.columns:
+            attributes |= {"members": layout.members, "block": layout.block}
+        self.update({**attributes, **fingerprint})
 
     def write_variables(self, variables: Variables) -> None:
+        """Write all the arrays that are not cut into blocks, and then their one record."""
         for name, (dimensions, values) in variables.items():
             data = np.asarray(values)
-            column = Column(fill="" if data.dtype.kind in "UTO" else data.dtype.type(0))
-            array = self._create(name, dimensions, data.shape, tuple(max(n, 1) for n in data.shape), column)
+            one_chunk = tuple(max(length, 1) for length in data.shape)
+            array = self._create(name, dimensions, data.shape, one_chunk, Column(fill=_blank(data)))
             if data.size:
                 array[...] = data
         flush(*self.path.glob("*/zarr.json"), *self.path.glob("*/"))
-        self.records.write(_VARIABLES, [chunk for name in variables for chunk in (self.path / name).glob("c*")], {})
+        chunks = [chunk for name in variables for chunk in (self.path / name).glob("c*")]
+        self.records.write(_VARIABLES, chunks, {})
 
     def variables_intact(self) -> bool:
         return self.records.read(_VARIABLES) is not None
 
     def update(self, attributes: Mapping[str, Any]) -> None:
-        """Lists and tables are kept as JSON text, so that xarray can save any group as netCDF."""
-        flat = {
-            key: json.dumps(value) if isinstance(value, list | dict) else value for key, value in attributes.items()
-        }
+        """Add or replace these attributes, all at once."""
         metadata = read_json(self.path / "zarr.json")
-        write_json(self.path / "zarr.json", {**metadata, "attributes": metadata["attributes"] | flat})
+        metadata["attributes"] |= {key: _flattened(value) for key, value in attributes.items()}
+        write_json(self.path / "zarr.json", metadata)
 
     def resize(self, columns: Iterable[str], members: int) -> None:
         for name in columns:
-            if (array := self._open(name, "r+")).shape[0] != members:
+            array = self._open(name, "r+")
+            if array.shape[0] != members:
                 array.resize((members, *array.shape[1:]))
                 flush(self.path / name / "zarr.json")
         self.update({"members": members})
@@ -145,9 +148,9 @@ class Group:
                 self._chunk(name, array, 0).stat()
                 return np.asarray(array[...])
             wanted = np.arange(*rows.indices(array.shape[0])) if isinstance(rows, slice) else rows
-            out = np.empty((len(wanted), *array.shape[1:]), array.dtype)
-            if out.size == 0:
-                return out
+            shape = (len(wanted), *array.shape[1:])
+            if 0 in shape:
+                return np.empty(shape, array.dtype)
             for index in np.flatnonzero(np.bincount(wanted // array.chunks[0])):
                 self._chunk(name, array, int(index)).stat()
             return np.asarray(array.oindex[rows])
@@ -157,37 +160,43 @@ class Group:
     def peek(self, name: str) -> NDArray[Any]:
         """A whole column of a group that may be unfinished. Missing and corrupt chunks read as the fill value."""
         array = self._open(name)
-        out = np.full(array.shape, array.fill_value, array.dtype)
-        for rows in blocks(len(out), array.chunks[0]):
+        with suppress(ValueError):
+            return np.asarray(array[...])
+        column = np.full(array.shape, array.fill_value, array.dtype)
+        for rows in blocks(len(column), array.chunks[0]):
             with suppress(ValueError):
-                out[rows] = array[rows]
-        return out
+                column[rows] = array[rows]
+        return column
 
     def write_block(self, index: int, arrays: Arrays, partial: Any = None, complete: bool = True) -> None:
         """Write one block's chunks in the order given, and then its record, which keeps the task's `partial`."""
         self._check_lease()
-        chunks = []
-        for name, values in arrays.items():
-            array = self._open(name, "r+")
-            start = index * array.chunks[0]
-            array[start : start + len(values)] = values
-            chunks.append(self._chunk(name, array, index))
-        self.records.write(index, chunks, {"rows": len(values), "complete": complete, "partial": partial})
+        chunks = [self._write_chunk(name, index, values) for name, values in arrays.items()]
+        rows = len(next(iter(arrays.values())))
+        self.records.write(index, chunks, {"rows": rows, "complete": complete, "partial": partial})
 
     def completed(self, index: int, rows: slice) -> Record | None:
         """A block's record, if the block is complete."""
         record = self.records.read(index)
-        return record if record and record["complete"] and record["rows"] == rows.stop - rows.start else None
+        if record and record["complete"] and record["rows"] == rows.stop - rows.start:
+            return record
+        return None
 
     def partials(self, complete: bool = True) -> dict[int, Any]:
         """The partial result of each complete block, or of each block that has any, by the block's index."""
-        records = (self.completed(i, rows) if complete else self.records.read(i) for i, rows in enumerate(self.blocks))
-        return {index: record["partial"] for index, record in enumerate(records) if record}
+        partials = {}
+        for index, rows in enumerate(self.blocks):
+            record = self.completed(index, rows) if complete else self.records.read(index)
+            if record:
+                partials[index] = record["partial"]
+        return partials
 
     def is_complete(self) -> bool:
         return bool(self.attributes) and self.variables_intact() and len(self.partials()) == len(self.blocks)
 
-    def _create(self, name: str, dimensions: tuple[str, ...], shape: Any, chunk: Any, column: Column) -> zarr.Array:
+    def _create(
+        self, name: str, dimensions: tuple[str, ...], shape: tuple[int, ...], chunk: tuple[int, ...], column: Column
+    ) -> zarr.Array:
         return zarr.create_array(
             self.path / name,
             shape=shape,
@@ -202,8 +211,43 @@ class Group:
             overwrite=True,
         )
 
-    def _open(self, name: str, mode: Any = "r") -> zarr.Array:
-        return zarr.open_array(self.path / name, mode=mode, zarr_format=3).with_config({"write_empty_chunks": True})
+    def _open(self, name: str, mode: Literal["r", "r+"] = "r") -> zarr.Array:
+        return zarr.open_array(self.path / name, mode=mode, zarr_format=3)
 
     def _chunk(self, name: str, array: zarr.Array, index: int) -> Path:
-        return self.path / name / array.metadata.encode_chunk_key((index, *[0] * array.ndim)[: array.ndim])
+        """The file of a block. A scalar's one chunk has no coordinates."""
+        coordinates = (index, *[0] * array.ndim)[: array.ndim]
+        return self.path / name / array.metadata.encode_chunk_key(coordinates)
+
+    def _write_chunk(self, name: str, index: int, values: NDArray[Any]) -> Path:
+        """Zarr encodes it in memory. On a disk, Zarr would replace the old chunk before the new one was flushed."""
+        metadata = json.loads((self.path / name / "zarr.json").read_bytes())
+        encoded: dict[str, Any] = {}
+        array = zarr.Array.from_dict(StorePath(MemoryStore(encoded)), metadata)
+        array = array.with_config({"write_empty_chunks": True})
+        start = index * array.chunks[0]
+        array[start : start + len(values)] = values
+        chunk = self._chunk(name, array, index)
+        write_bytes(chunk, memoryview(encoded[chunk.name].as_numpy_array()))
+        return chunk
+
+
+def _blank(data: NDArray[Any]) -> Any:
+    """The fill value for an array of this type."""
+    if data.dtype.kind in "UTO":
+        return ""
+    return data.dtype.type(0)
+
+
+def _flattened(attribute: Any) -> Any:
+    """Lists and tables are kept as JSON text, so that xarray can save any group as netCDF."""
+    if isinstance(attribute, list | dict):
+        return json.dumps(attribute)
+    return attribute
+
+
+def _unflattened(attribute: Any) -> Any:
+    if isinstance(attribute, str) and attribute.startswith(("{", "[")):
+        with suppress(ValueError):  # A user's name may start with a bracket too.
+            return json.loads(attribute)
+    return attribute

@@ -21,7 +21,11 @@ from hpcluq.errors import RunError
 from hpcluq.store.files import read_json, write_json
 
 BEAT_SECONDS = 2.0
-DEAD_SECONDS = 20.0
+DEAD_SECONDS = 20.0  # An owner whose heartbeat has been still for this long is dead.
+WATCH_SECONDS = 0.25  # How often another run looks for that heartbeat.
+LOCK_TRIES = 10
+LOCK_PAUSE_SECONDS = 0.05
+LIVE_STATES = ("running", "stopping")
 
 
 @dataclass(frozen=True)
@@ -51,27 +55,22 @@ class Lease:
 @contextmanager
 def own(folder: Path) -> Iterator[Lease]:
     """Hold the folder for one run, and record how that run ends."""
-    (run := folder.absolute() / "run").mkdir(parents=True, exist_ok=True)
-    lease = Lease(run / "owner.json", uuid.uuid4().hex)
-    with (run / "lock").open("a") as file:
-        locked = _lock(file, fcntl.LOCK_EX)
-        owner = read_json(lease.path) or {}
-        unsure = locked is None or owner.get("host") != socket.gethostname()
-        if locked is False or (unsure and owner.get("state") in ("running", "stopping") and _beats(lease.path)):
-            raise RunError(
-                f"Another run is using {folder}: process {owner.get('pid')} on {owner.get('host')}. "
-                "Wait for it, stop it, or use another --out folder."
-            )
-        about = {"host": socket.gethostname(), "pid": os.getpid(), "job": os.environ.get("SLURM_JOB_ID")}
-        started = datetime.now().astimezone().isoformat(timespec="seconds")
-        write_json(lease.path, {"token": lease.token, "state": "running", "started": started, **about})
-        ended, outcome = threading.Event(), {"state": "done"}
+    run_folder = folder.absolute() / "run"
+    run_folder.mkdir(parents=True, exist_ok=True)
+    lease = Lease(run_folder / "owner.json", uuid.uuid4().hex)
+    with (run_folder / "lock").open("a") as lock_file:
+        _refuse_if_in_use(folder, lease.path, _lock(lock_file, fcntl.LOCK_EX))
+        write_json(lease.path, {"token": lease.token, "state": "running", **_this_process()})
+        ended = threading.Event()
         threading.Thread(target=_beat, args=(lease.path, ended), daemon=True).start()
+        outcome = {"state": "done"}
         try:
             yield lease
+        except KeyboardInterrupt:
+            outcome = {"state": "stopped"}
+            raise
         except BaseException as error:
-            stopped = isinstance(error, KeyboardInterrupt)
-            outcome = {"state": "stopped"} if stopped else {"state": "failed", "error": str(error)}
+            outcome = {"state": "failed", "error": str(error)}
             raise
         finally:
             ended.set()
@@ -79,23 +78,54 @@ def own(folder: Path) -> Iterator[Lease]:
                 lease.note(**outcome, dashboard=None, tunnel=None)
 
 
+def _this_process() -> dict[str, Any]:
+    return {
+        "started": datetime.now().astimezone().isoformat(timespec="seconds"),
+        "host": socket.gethostname(),
+        "pid": os.getpid(),
+        "job": os.environ.get("SLURM_JOB_ID"),
+    }
+
+
+def _refuse_if_in_use(folder: Path, owner_file: Path, locked: bool | None) -> None:
+    """Winning the lock proves nothing against an owner on another host. Its heartbeat decides."""
+    owner = read_json(owner_file) or {}
+    in_use = locked is False
+    if not in_use and owner.get("state") in LIVE_STATES:
+        lock_decides = locked and owner.get("host") == socket.gethostname()
+        in_use = not lock_decides and _beats(owner_file)
+    if in_use:
+        raise RunError(
+            f"Another run is using {folder}: process {owner.get('pid')} on {owner.get('host')}. "
+            "Wait for it, stop it, or use another --out folder."
+        )
+
+
 def last_run(folder: Path) -> dict[str, Any]:
     """The latest run. Its state is running, stopping, done, stopped, failed, or killed if it died without a word."""
-    path = folder / "run/owner.json"
-    owner = {key: value for key, value in (read_json(path) or {}).items() if key != "token"}
-    if owner.get("state") in ("running", "stopping"):
-        with (folder / "run/lock").open() as file:
-            free = _lock(file, fcntl.LOCK_SH, tries=1)
-        here = owner["host"] == socket.gethostname()
-        if free is not False and ((free and here) or time.time() - path.stat().st_mtime > DEAD_SECONDS):
-            owner |= {"state": "killed", "dashboard": None, "tunnel": None}
+    owner_file = folder / "run/owner.json"
+    owner = read_json(owner_file) or {}
+    owner.pop("token", None)
+    if owner.get("state") in LIVE_STATES and _has_died(owner_file, owner["host"]):
+        owner |= {"state": "killed", "dashboard": None, "tunnel": None}
     return owner
 
 
-def _lock(file: IO[str], kind: int, tries: int = 10) -> bool | None:
+def _has_died(owner_file: Path, host: str) -> bool:
+    with owner_file.with_name("lock").open() as lock_file:
+        free = _lock(lock_file, fcntl.LOCK_SH, tries=1)
+    if free is False:
+        return False
+    if free and host == socket.gethostname():
+        return True
+    return time.time() - owner_file.stat().st_mtime > DEAD_SECONDS
+
+
+def _lock(file: IO[str], kind: int, tries: int = LOCK_TRIES) -> bool | None:
     """None if the file system has no locks. It tries for a moment, as `status` may be probing the lock."""
     for attempt in range(tries):
-        time.sleep(0.05 if attempt else 0)
+        if attempt:
+            time.sleep(LOCK_PAUSE_SECONDS)
         try:
             fcntl.flock(file, kind | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -119,11 +149,13 @@ def _beats(path: Path) -> bool:
         with file.open() as opened:  # NFS refreshes a file's attributes when it is opened.
             return os.fstat(opened.fileno()).st_mtime
 
-    first, clock = touched(path), path.with_name("lock")
+    last_beat = touched(path)
+    clock = path.with_name("lock")
     os.utime(clock)
-    deadline = time.monotonic() + min(DEAD_SECONDS, DEAD_SECONDS - (touched(clock) - first))
+    still_seconds = max(touched(clock) - last_beat, 0.0)
+    deadline = time.monotonic() + DEAD_SECONDS - still_seconds
     while time.monotonic() < deadline:
-        time.sleep(0.25)
-        if touched(path) != first:
-            return (read_json(path) or {}).get("state") in ("running", "stopping")
+        time.sleep(WATCH_SECONDS)
+        if touched(path) != last_beat:
+            return (read_json(path) or {}).get("state") in LIVE_STATES
     return False

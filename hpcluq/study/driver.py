@@ -67,6 +67,7 @@ def execute(plan: Plan, options: Options, observer: Observer) -> Store:
                 options.workers,
                 options.profile,
                 plan.study.exact,
+                observer,
             )
             _prepare(plan, job, options.discard)
             try:
@@ -129,7 +130,14 @@ def _prepare(plan: Plan, job: Job, discard: bool) -> None:
             if not holds_members(store[name]):
                 store[name].remove()
     packages = {"hpcluq": __version__} | {name: version(name) for name in PACKAGES}
-    store.describe({"study": plan.study.model_dump(mode="json"), "stages": plan.stage_names, "packages": packages})
+    store.describe(
+        {
+            "study": plan.study.model_dump(mode="json"),
+            "stages": plan.stage_names,
+            "optional_stages": [step.name for step in plan.steps if step.optional],
+            "packages": packages,
+        }
+    )
 
 
 def _run_stages(plan: Plan, job: Job) -> None:

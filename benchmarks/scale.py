@@ -13,7 +13,7 @@ from accuracy import oscillator, shipped
 from scipy.stats import gaussian_kde
 
 import hpcluq
-from hpcluq.inversion.maths.kde import BinnedKde
+from hpcluq.inversion.ratio.maths.kde import BinnedKde
 
 
 def command(**settings):

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hpcluq.errors import InputError
-from hpcluq.inversion.maths.filtering import filter_series
-from hpcluq.inversion.maths.kde import Kde
-from hpcluq.inversion.maths.moments import Moments
-from hpcluq.inversion.ratio.dynamics import DynamicsSection, choose_svm
+from hpcluq.inversion.ratio.dynamics import choose_svm
 from hpcluq.inversion.ratio.maths import qoi, ratio, svm
 from hpcluq.inversion.ratio.maths.clustering import cluster
+from hpcluq.inversion.ratio.maths.filtering import filter_series
+from hpcluq.inversion.ratio.maths.kde import Kde
 from hpcluq.inversion.ratio.maths.kernel_pca import Components
+from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.inversion.ratio.maths.scaling import by_channel, by_column
-from hpcluq.inversion.ratio.qoi import QoiSection
+from hpcluq.inversion.ratio.section import DynamicsSection, QoiSection
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.study.load import validate
 
@@ -110,11 +110,12 @@ class LUQ:
         features = scaling(self.filtered_predictions)
         self.cluster_labels = cluster(features, section.method, count, self.seed)
 
-        best, scores = choose_svm(
+        best, trials = choose_svm(
             lambda test, tasks: [test(*task) for task in tasks], features, self.cluster_labels, section, self.seed
         )
-        for one, (wrong, tested) in zip(section.proposals, scores, strict=False):
-            print(f"{wrong / tested:.4f} misclassification rate for {one.kernel}, in {tested} tests")
+        for trial in trials:
+            rate = trial.mistakes / trial.tested
+            print(f"{rate:.4f} misclassification rate for {trial.kernel}, in {trial.tested} tests")
         print(f"Best classifier is {best.kernel}")
         classifier = svm.train(features, self.cluster_labels, best.build(features.shape[1]), best.C)
         self.num_clusters = len(classifier.classes)

@@ -5,85 +5,22 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpcluq.display.chart import (
-    BACKGROUND,
     INITIAL,
-    MOST_CHANNELS,
     OBSERVED,
     TRUE,
     UPDATED,
-    draw_members,
-    draw_series,
     panels,
     use_log_scale,
 )
-from hpcluq.ensemble.members import Members
-from hpcluq.inversion.maths.kde import scott_factor
-from hpcluq.inversion.ratio.maths.ratio import effective_size
-from hpcluq.numerics.arrays import Floats, Ints, at_most, within
+from hpcluq.inversion.maths.weights import effective_size, scott_factor
+from hpcluq.numerics.arrays import Floats, Ints, at_most
 from hpcluq.store.store import Store
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-MOST_CLUSTERS = 8
 MOST_PARAMETERS = 24
 MOST_JOINT = 5
-
-
-def splines(store: Store) -> "Figure":
-    name = "observed" if store["filter/observed"].attributes else "predicted"
-    filtered, times = store[f"filter/{name}"], store[name].read("time")
-    settings, rows = filtered.attributes["settings"], at_most(np.flatnonzero(filtered.read("usable")), 3)
-    inside = within(times, settings["window"])
-    series = Members(store[name]).series(rows)[:, inside, settings["channels"]]
-    values, knot_time, knot_value = (filtered.read(key, rows) for key in ("filtered", "knot_time", "knot_value"))
-    channels = filtered.read("channel")[:MOST_CHANNELS]
-    figure, plots = panels(2 * len(channels), columns=2, height=3.0)
-    for c, channel in enumerate(channels):
-        left, right = plots[2 * c : 2 * c + 2]
-        for row in range(len(rows)):
-            for axes in left, right:
-                axes.plot(times[inside], series[row, :, c], ".", color=f"C{row}", markersize=2.5, alpha=0.35)
-            left.plot(knot_time[row, :, c], knot_value[row, :, c], "o--", color="black", markersize=4, linewidth=1)
-            right.plot(filtered.read("time"), values[row, :, c], "s", color="black", markersize=3)
-        left.set(title="Splines and their knots", xlabel="time", ylabel=channel)
-        right.set(title="Filtered values", xlabel="time")
-    return figure
-
-
-def clusters(store: Store) -> "Figure":
-    count = min(store["dynamics"].attributes["clusters"], MOST_CLUSTERS)
-    labels, times = store["dynamics/predicted"].read("cluster"), store["filter/predicted"].read("time")
-    some = at_most(np.flatnonzero(labels >= 0), 3000)
-    names, parameters = store["predicted"].read("parameter"), store["predicted"].read("parameters", some)
-    values = store["filter/predicted"].read("filtered", some)[..., 0]
-    figure, plots = panels(2 * count, columns=2)
-    for label in range(count):
-        (left, right), own = plots[2 * label : 2 * label + 2], labels[some] == label
-        draw_series(left, times, values[at_most(np.flatnonzero(~own), 150)], BACKGROUND, 0.5, "other clusters")
-        draw_series(left, times, values[at_most(np.flatnonzero(own), 150)], UPDATED, 0.35, "predicted")
-        if store["dynamics/observed"].attributes:
-            rows = at_most(np.flatnonzero(store["dynamics/observed"].read("cluster") == label), 25)
-            draw_series(left, times, store["filter/observed"].read("filtered", rows)[..., 0], OBSERVED, 0.6, "observed")
-        left.set(title=f"Cluster {label} in time", xlabel="time", ylabel=store["filter/predicted"].read("channel")[0])
-        draw_members(right, names.tolist(), parameters, own)
-        right.set_title(f"Cluster {label} in parameter space")
-    plots[0].legend()
-    return figure
-
-
-def spectra(store: Store) -> "Figure":
-    maps = store["qoi"].attributes["maps"][:MOST_CLUSTERS]
-    figure, plots = panels(len(maps))
-    for label, (axes, about) in enumerate(zip(plots, maps, strict=True)):
-        shares = 100 * np.array(about["spectrum"])
-        colours = [UPDATED if index < about["count"] else INITIAL for index in range(len(shares))]
-        axes.scatter(np.arange(1, len(shares) + 1), np.log10(shares), 30, colours)
-        axes.yaxis.set_major_formatter(lambda power, _: f"{10**power:.3g}")
-        axes.locator_params(integer=True)
-        title = f"Cluster {label}: {about['kernel']['name']}, {about['explained']:.1%} kept"
-        axes.set(title=title, xlabel="component", ylabel="variance, %")
-    return figure
 
 
 def densities(store: Store) -> "Figure":

@@ -5,39 +5,34 @@ from typing import Any
 
 import numpy as np
 
-from hpcluq.display.finding import UNSOUND
-from hpcluq.engine.job import Job
-from hpcluq.engine.stage import Stage
-from hpcluq.inversion.bootstrap import Replicates, replicate
-from hpcluq.inversion.findings import inversion_findings, uninformed
+from hpcluq.analysis import Results
+from hpcluq.inversion.estimate import Estimate, Replicates, Resolution
+from hpcluq.inversion.findings import small_sample, uninformed
 from hpcluq.inversion.maths import marginals
 from hpcluq.inversion.maths.events import holds
-from hpcluq.inversion.maths.resolution import blind_stretch, explained
+from hpcluq.inversion.maths.weights import effective_size
 from hpcluq.models.distributions import Distribution
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.store.group import Layout
-from hpcluq.store.store import Store
 
 GRID = 201
 INFORMED = 0.2  # The share of a parameter's variance that must be resolved.
 LEVELS = {"lower": 0.025, "median": 0.5, "upper": 0.975}
 
 
-def summarise(job: Job, initial: Mapping[str, Distribution], events: Mapping[str, str]) -> None:
-    settings = {"events": events, "initial": {name: str(law) for name, law in initial.items()}}
-    stage = Stage("summary", settings, ["inversion"])
-    job.whole(stage, lambda: job.submit("summary", _summarise, job.store, initial, events, job.seed).result())
-
-
-def _summarise(store: Store, initial: Mapping[str, Distribution], events: Mapping[str, str], seed: int) -> Layout:
-    names = store["predicted"].read("parameter").tolist()
-    values, truths = (store[ensemble].read("parameters").T for ensemble in ("predicted", "observed"))
-    weight, by_ratio = store["inversion"].read("weight"), "mean_ratio" in store["inversion"]
-    labels = store["dynamics/predicted"].read("cluster") if by_ratio else np.zeros(len(weight), int)
-    again = replicate(store, seed)
+def summarise(
+    results: Results, estimate: Estimate, initial: Mapping[str, Distribution], events: Mapping[str, str]
+) -> Layout:
+    names = results.predicted.parameter_names
+    sample = estimate.sample
+    values = sample.parameters.T
+    truths = results.observed.parameters().T
+    weight = sample.weight
+    labels = np.zeros(len(weight), int) if sample.cluster is None else sample.cluster
+    again = sample.replicates
     rows = [
         _marginal(values[i], truths[i], weight, labels, initial.get(name), again)
-        | _resolution(values[i], weight, again, i)
+        | _resolution(values[i], weight, estimate.resolution, i)
         for i, name in enumerate(names)
     ]
     variables: dict[str, Any] = {"parameter": (("parameter",), names)}
@@ -48,9 +43,9 @@ def _summarise(store: Store, initial: Mapping[str, Distribution], events: Mappin
         variables["event"] = ("event",), list(events)
         variables["probability"] = ("event",), happened @ weight
         variables["initial_probability"] = ("event",), happened.mean(axis=1)
-    findings = inversion_findings(store) + uninformed(names, rows)
-    variables["sound"] = (), not any(finding.startswith(UNSOUND) for finding in findings)
-    return Layout(variables, {"findings": findings})
+    findings = [*estimate.findings, *small_sample(effective_size(weight)), *uninformed(names, rows)]
+    variables["sound"] = (), all(finding.sound for finding in findings)
+    return Layout(variables, {"findings": [str(finding) for finding in findings]})
 
 
 def _marginal(
@@ -68,7 +63,7 @@ def _marginal(
 
     before = law.density(back(grid)) / per_unit if law else marginals.density(grid, values)
     estimates = marginals.with_sharpened(grid, axis(values), weight, labels)
-    others = marginals.with_sharpened(grid, axis(values[again.members]), again.weights, labels[again.members])
+    others = marginals.with_sharpened(grid, axis(values[again.rows]), again.weights, labels[again.rows])
     after, (lower, upper) = estimates[0], marginals.band(estimates, others[..., 1:])
     known = len(truth) > 1 and np.isfinite(truth).all() and not (logarithmic and truth.min() <= 0)
     actual = marginals.density(grid, axis(truth)) if known else np.full(GRID, np.nan)
@@ -90,10 +85,9 @@ def _marginal(
     }
 
 
-def _resolution(values: Floats, weight: Floats, again: Replicates, column: int) -> dict[str, Any]:
-    rank, guess = again.ranks[:, column], again.guesses[:, column]
-    share, blind = float(np.clip(explained(rank, guess), 0, 1)), blind_stretch(rank, guess)
-    start, stop = np.quantile(values[again.members], blind) if blind else (np.nan, np.nan)
+def _resolution(values: Floats, weight: Floats, resolution: Resolution, column: int) -> dict[str, Any]:
+    share = resolution.information[column]
+    start, stop = resolution.blind[column]
     stretch = {
         "blind_from": start,
         "blind_to": stop,

@@ -40,62 +40,6 @@ def events(store: Store) -> Table:
     return Table("Events", ["event", "initial probability", "updated probability"], rows)
 
 
-def clusters(store: Store) -> Table:
-    result, rows = store["inversion"], []
-    columns = map(result.read, ("members", "observations", "mean_ratio"))
-    for label, (about, members, observations, ratio) in enumerate(
-        zip(store["qoi"].attributes["maps"], *columns, strict=True)
-    ):
-        qoi = (
-            [f"{about['count']} {about['kernel']['name']}", f"{about['explained']:.1%}"]
-            if about["count"]
-            else ["0", ""]
-        )
-        rows.append([str(label), f"{members:,}", f"{observations:,}", *qoi, f"{ratio:.2f}" if observations else ""])
-    note = f"A mean ratio near 1 is consistent. {_sample_size(store)}"
-    return Table("Diagnostics", ["cluster", "predicted", "observed", "QoI", "variance", "mean ratio"], rows, note)
-
-
-def noise(store: Store) -> Table:
-    found, levels = store["inversion"].attributes["noise"], store["likelihood"].read("noise")
-    rows = [
-        [
-            str(channel),
-            f"{level:.3g}",
-            "stated" if found["stated"] else "estimated",
-            f"{level * found['noise_factor']:.3g}",
-        ]
-        for channel, level in zip(store["filter/observed"].read("channel"), levels, strict=True)
-    ]
-    return Table("Diagnostics", ["channel", "noise", "", "as used"], rows, _sample_size(store))
-
-
-def _sample_size(store: Store) -> str:
+def sample_size(store: Store) -> str:
     size, accepted = float(store["inversion"].read("effective_sample_size")), store["inversion"].read("accepted").sum()
     return f"Effective sample size {size:,.0f}; {accepted:,} members accepted."
-
-
-def classifiers(store: Store) -> Table:
-    rows = [
-        [one["kernel"], f"{one['mistakes'] / one['tested']:.2%}", f"{one['tested']:,}", "chosen" * one["chosen"]]
-        for one in store["dynamics"].attributes["proposals"]
-    ]
-    note = "Cross-validation of a proposal stops once it has made as many mistakes as the first made in all."
-    return Table("Classifiers", ["SVM kernel", "misclassified", "members tested", ""], rows, note)
-
-
-def kernels(store: Store) -> Table:
-    rows = [
-        [
-            str(label),
-            one["kernel"],
-            str(one["count"]),
-            f"{one['explained']:.2%}",
-            f"{one['information']:.2f}",
-            "chosen" * one["chosen"],
-        ]
-        for label, about in enumerate(store["qoi"].attributes["maps"])
-        for one in about["candidates"]
-    ]
-    note = "Information is the share of the parameters' variance that a density estimate on these QoI can resolve."
-    return Table("Kernels", ["cluster", "kernel", "QoI", "variance", "information", ""], rows, note)

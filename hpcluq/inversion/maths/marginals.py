@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from hpcluq.inversion.maths.kde import scott_factor
-from hpcluq.inversion.ratio.maths.ratio import effective_size
+from hpcluq.inversion.maths.weights import effective_size, scott_factor
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.numerics.kernels import tiles
+from hpcluq.numerics.pairwise import tiles
 
 
 def quantiles(values: Floats, weight: Floats, levels: list[float]) -> Floats:

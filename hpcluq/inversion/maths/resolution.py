@@ -1,42 +1,79 @@
-"""How finely a method can tell the members' parameters apart."""
+"""How finely a method can tell the members' parameters apart, by leave-one-out kernel regression on their ranks."""
+
+from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats
-from hpcluq.numerics.kernels import squared_distances, tiles
+from hpcluq.numerics.arrays import Floats, ranks
+from hpcluq.numerics.pairwise import LEAST_EXPONENT, squared_distances, tiles
 
-STRETCHES = 10
-FLAT = 0.2
+STRETCHES = 10  # A blind stretch starts and ends on a tenth of the ranks.
+FLAT = 0.2  # Guesses that rise less steeply than this with the truth do not follow it.
+FEWEST_FOR_SLOPE = 30  # members; the slope of fewer is mostly chance
+LEAST_VARIANCE = 1e-12  # of ranks; it stands in for zero where a parameter is constant
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """What one series can say of each parameter."""
+
+    information: Floats  # (parameter,): the share of its variance that is resolved, from 0 to 1
+    blind: Floats  # (parameter, 2): the ends of a stretch whose values can't be told apart, or NaN
+
+    @classmethod
+    def of_guesses(cls, parameters: Floats, guesses: Floats) -> "Resolution":
+        """From members' `parameters`, and their ranks as inferred from their series; both (member, parameter)."""
+        truth = ranks(parameters)
+        blind = np.full((parameters.shape[1], 2), np.nan)
+        for column, values in enumerate(parameters.T):
+            stretch = blind_stretch(truth[:, column], guesses[:, column])
+            if stretch:
+                blind[column] = np.quantile(values, stretch)
+        return cls(np.clip(explained(truth, guesses), 0, 1), blind)
+
+    @classmethod
+    def of_points(cls, points: Floats, parameters: Floats) -> "Resolution":
+        """From members' outputs, shape (member, direction), in units in which a distance of 1 is just resolved."""
+        return cls.of_guesses(parameters, guessed(points, ranks(parameters)))
 
 
 def guessed(points: Floats, truth: Floats) -> Floats:
-    """Each member's row of `truth`, predicted from the others', under a unit Gaussian kernel on the points."""
+    """Each member's row of `truth`, predicted from the others' by Nadaraya-Watson regression.
+
+    The kernel is a unit Gaussian on `points`, shape (member, direction). `truth` is (member, parameter).
+    """
     if points.shape[1] == 0 or len(points) < 2:
         return np.tile(truth.mean(axis=0), (len(truth), 1))
-    points, out = points - points.mean(axis=0), np.empty_like(truth)
+    points = points - points.mean(axis=0)
+    guesses = np.empty_like(truth)
     for rows in tiles(len(points), len(points)):
         distances = squared_distances(points[rows], points)
         np.fill_diagonal(distances[:, rows], np.inf)
-        weights = np.exp(np.maximum(-0.5 * (distances - distances.min(axis=1, keepdims=True)), -100))
-        out[rows] = weights @ truth / weights.sum(axis=1, keepdims=True)
-    return out
+        distances -= distances.min(axis=1, keepdims=True)
+        weights = np.exp(np.maximum(-0.5 * distances, LEAST_EXPONENT))
+        guesses[rows] = weights @ truth / weights.sum(axis=1, keepdims=True)
+    return guesses
 
 
-def explained(truth: Floats, guess: Floats) -> Floats:
-    """For each column, the share of its variance that the guesses explain."""
-    return 1.0 - ((truth - guess) ** 2).mean(axis=0) / np.maximum(truth.var(axis=0), 1e-12)
+def explained(truth: Floats, guesses: Floats) -> Floats:
+    """For each column of (member, parameter), the share of its variance that the guesses explain."""
+    return 1.0 - ((truth - guesses) ** 2).mean(axis=0) / np.maximum(truth.var(axis=0), LEAST_VARIANCE)
 
 
 def blind_stretch(rank: Floats, guess: Floats) -> tuple[float, float] | None:
     """The longest run of a parameter's ranks, a fifth or more, over which the guesses hardly follow them."""
-    for width in range(STRETCHES, 1, -1):
-        for start in range(STRETCHES - width + 1):
-            edges = np.arange(start, start + width + 1) / STRETCHES
-            pairs = [(low <= rank) & (rank <= high) for low, high in zip(edges, edges[2:], strict=False)]
-            if all(inside.sum() >= 30 and _slope(rank[inside], guess[inside]) < FLAT for inside in pairs):
-                return edges[0], edges[-1]
-    return None
+    flat = [_is_flat(rank, guess, start / STRETCHES, (start + 2) / STRETCHES) for start in range(STRETCHES - 1)]
+    breaks = [-1, *np.flatnonzero(np.logical_not(flat)), len(flat)]
+    before, after = max(pairwise(breaks), key=lambda pair: pair[1] - pair[0])
+    if after - before == 1:
+        return None
+    return (before + 1) / STRETCHES, (after + 1) / STRETCHES
 
 
-def _slope(x: Floats, y: Floats) -> float:
-    return float((x - x.mean()) @ y / max(len(x) * x.var(), 1e-12))
+def _is_flat(rank: Floats, guess: Floats, low: float, high: float) -> bool:
+    inside = (low <= rank) & (rank <= high)
+    if inside.sum() < FEWEST_FOR_SLOPE:
+        return False
+    centred = rank[inside] - rank[inside].mean()
+    return centred @ guess[inside] / max(centred @ centred, LEAST_VARIANCE) < FLAT

@@ -1,33 +1,40 @@
-"""Inversion by a density ratio: estimate each cluster's two densities, and evaluate them at every member."""
+"""Estimate each cluster's predicted and observed densities, and take their ratio at every member."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
-from typing import Any
 
 import numpy as np
 
+from hpcluq.analysis import Results
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
-from hpcluq.inversion.coverage import used_observations
-from hpcluq.inversion.filter import per_member
-from hpcluq.inversion.maths.kde import BinnedKde, Kde, scott_factor
-from hpcluq.inversion.maths.moments import Moments
+from hpcluq.inversion.maths.weights import scott_factor
+from hpcluq.inversion.ratio.coverage import used_observations
+from hpcluq.inversion.ratio.dynamics import cluster_count
+from hpcluq.inversion.ratio.filter import per_member
 from hpcluq.inversion.ratio.maths import ratio
-from hpcluq.numerics.arrays import Floats, Ints, at_most
-from hpcluq.store.group import Arrays, Column
+from hpcluq.inversion.ratio.maths.kde import BinnedKde, Kde
+from hpcluq.inversion.ratio.maths.moments import Moments
+from hpcluq.inversion.ratio.qoi import map_records
+from hpcluq.numerics.arrays import Floats, Ints, Mask, at_most
+from hpcluq.store.group import Arrays, Column, Group
 from hpcluq.store.store import Store
 
-EXACT = 3000  # A density of more points is binned.
-SAMPLED = 10_000  # Where no grid fits, it is made from this many of them.
+MOST_EXACT = 3000  # A density of more points is binned.
+MOST_SAMPLED = 10_000  # Where no grid fits, it is made from this many of them.
+FITTINGS = ("exact", "binned", "sampled")  # From the most accurate to the least.
+# Members in a block. Looking one up in a grid is a thousand times quicker than summing kernels at it.
+BINNED_BLOCK = 2**16
+SUMMED_BLOCK = 2048
 
 
-def observed_clusters(store: Store, keep: bool) -> Ints:
+def observed_clusters(results: Results, keep: bool) -> Ints:
     """Each observation's cluster, or -1 if it is left out."""
-    labels = store["dynamics/observed"].read("cluster")
-    populated = np.flatnonzero([about["members"] for about in store["qoi"].attributes["maps"]])
-    return np.where(np.isin(labels, populated) & used_observations(store, keep), labels, -1)
+    labels = results.store["dynamics/observed"].read("cluster")
+    populated = np.flatnonzero([record.members for record in map_records(results.store)])
+    return np.where(np.isin(labels, populated) & used_observations(results, keep), labels, -1)
 
 
 @dataclass(frozen=True)
@@ -37,65 +44,86 @@ class Densities:
     observations: int
     predicted: Kde | BinnedKde | None = None
     observed: Kde | BinnedKde | None = None
-    method: str = "exact"
+    fitting: str = "exact"
 
     def log_ratio(self, qoi: Floats) -> Floats:
-        """Equation 4.4. Without any QoI, the members are alike, and the ratio is 1."""
-        if not (self.predicted and self.observed):
-            return np.full(len(qoi), 0.0 if self.observations else -np.inf)
-        below = self.predicted.log_density(qoi)
-        if self.method == "sampled" and isinstance(self.predicted, Kde):
-            below = np.maximum(below, self.predicted.log_of_one)  # A member is part of its own density.
-        return self.observed.log_density(qoi) - below
+        """Equation 4.4 of the LUQ paper, at points (member, QoI). Without any QoI, members are alike, and it is 1."""
+        if not self.observations:
+            return np.full(len(qoi), -np.inf)
+        if not self.predicted or not self.observed:
+            return np.zeros(len(qoi))
+        log_predicted = self.predicted.log_density(qoi)
+        if self.fitting == "sampled" and isinstance(self.predicted, Kde):
+            log_predicted = np.maximum(log_predicted, self.predicted.log_of_one)  # A member is part of its own density.
+        return self.observed.log_density(qoi) - log_predicted
 
 
-def compute_ratio(job: Job, keep: bool) -> None:
+@dataclass(frozen=True)
+class Points:
+    """One cluster's QoI in one ensemble. Iterating reads them a block at a time, shape (member, QoI)."""
+
+    group: Group
+    chosen: Mask
+    count: int
+
+    def __iter__(self) -> Iterator[Floats]:
+        for rows in self.group.blocks:
+            yield self.group.read("qoi", rows)[self.chosen[rows], : self.count]
+
+
+def compute_ratio(job: Job, results: Results, keep: bool) -> None:
     store = job.store
     stage = Stage("ratio", {"keep": keep, "exact": job.exact}, ["qoi/predicted", "qoi/observed", "coverage"])
     if stage.is_in(store) and store["ratio"].is_complete():
         return
-    labels = range(store["dynamics"].attributes["clusters"])
-    densities = job.map("ratio", _estimate, [(store, keep, label, job.exact) for label in labels])
-    methods = [one.method for one in densities]
-    layout = per_member(store, "predicted", {"log_ratio": Column()}, most=2**16 if set(methods) == {"binned"} else 2048)
-    job.by_blocks(stage, replace(layout, attributes={"densities": methods}), partial(_ratio_block, store, densities))
+    densities = job.map(
+        "ratio", _estimate, [(results, keep, label, job.exact) for label in range(cluster_count(store))]
+    )
+    fittings = [pair.fitting for pair in densities]
+    block = BINNED_BLOCK if set(fittings) == {"binned"} else SUMMED_BLOCK
+    layout = per_member(store, results.predicted, {"log_ratio": Column()}, most=block)
+    job.by_blocks(stage, replace(layout, attributes={"densities": fittings}), partial(_ratio_block, store, densities))
 
 
-def _estimate(store: Store, keep: bool, label: int, exact: bool) -> Densities:
-    count, chosen = store["qoi"].attributes["maps"][label]["count"], observed_clusters(store, keep) == label
-    if count == 0 or not chosen.any():
-        return Densities(int(chosen.sum()))
+def _estimate(results: Results, keep: bool, label: int, exact: bool) -> Densities:
+    store = results.store
+    count = map_records(store)[label].count
+    observed = Points(store["qoi/observed"], observed_clusters(results, keep) == label, count)
+    observations = int(observed.chosen.sum())
+    if count == 0 or observations == 0:
+        return Densities(observations)
+    predicted = Points(store["qoi/predicted"], store["dynamics/predicted"].read("cluster") == label, count)
 
-    def points(ensemble: str) -> Iterator[Floats]:
-        group = store[f"qoi/{ensemble}"]
-        for rows in group.blocks:
-            own = chosen[rows] if ensemble == "observed" else store["dynamics/predicted"].read("cluster", rows) == label
-            yield group.read("qoi", rows)[own, :count]
+    predicted_bandwidth, observed_bandwidth = ratio.bandwidths(
+        reduce(add, map(Moments.of, predicted)), reduce(add, map(Moments.of, observed))
+    )
+    predicted_density, predicted_fitting = _density(predicted, predicted_bandwidth, exact)
+    observed_density, observed_fitting = _density(observed, observed_bandwidth, exact)
+    fitting = max(predicted_fitting, observed_fitting, key=FITTINGS.index)
+    return Densities(observations, predicted_density, observed_density, fitting)
 
-    moments = [reduce(add, map(Moments.of, points(name))) for name in ("predicted", "observed")]
-    found: list[Any] = []
-    methods = {"exact"}
-    for name, own, bandwidth in zip(("predicted", "observed"), moments, ratio.bandwidths(*moments), strict=True):
-        if exact or own.count <= EXACT:
-            found.append(Kde(np.concatenate(list(points(name))), bandwidth))
-        elif grid := BinnedKde.covering(bandwidth, points(name)):
-            for block in points(name):
+
+def _density(points: Points, bandwidth: Floats, exact: bool) -> tuple[Kde | BinnedKde, str]:
+    """A kernel density estimate whose cost is bounded unless `exact`, and which of FITTINGS it is."""
+    total = int(points.chosen.sum())
+    if not exact and total > MOST_EXACT:
+        grid = BinnedKde.covering(bandwidth, points)
+        if grid:
+            for block in points:
                 grid.add(block)
-            found.append(grid.smoothed())
-            methods.add("binned")
-        else:
-            share = min(1.0, SAMPLED / own.count)
-            centres = np.concatenate(
-                [one[at_most(np.arange(len(one)), round(share * len(one)))] for one in points(name)]
-            )
-            found.append(Kde(centres, bandwidth * scott_factor(share, count) ** 2))
-            methods.add("sampled" if share < 1 else "exact")
-    return Densities(moments[1].count, found[0], found[1], max(methods, key=["exact", "binned", "sampled"].index))
+            return grid.smoothed(), "binned"
+    if exact or total <= MOST_SAMPLED:
+        return Kde(np.concatenate(list(points)), bandwidth), "exact"
+    share = MOST_SAMPLED / total
+    centres = [block[at_most(np.arange(len(block)), round(share * len(block)))] for block in points]
+    return Kde(np.concatenate(centres), bandwidth * scott_factor(share, points.count) ** 2), "sampled"
 
 
 def _ratio_block(store: Store, densities: list[Densities], rows: slice) -> tuple[Arrays, None]:
-    qoi, labels = store["qoi/predicted"].read("qoi", rows), store["dynamics/predicted"].read("cluster", rows)
-    out = np.full(len(qoi), np.nan)
-    for label, (about, pair) in enumerate(zip(store["qoi"].attributes["maps"], densities, strict=True)):
-        out[labels == label] = pair.log_ratio(qoi[labels == label, : about["count"]])
-    return {"log_ratio": out}, None
+    qoi = store["qoi/predicted"].read("qoi", rows)
+    labels = store["dynamics/predicted"].read("cluster", rows)
+    log_ratio = np.full(len(qoi), np.nan)
+    for label, record in enumerate(map_records(store)):
+        own = labels == label
+        log_ratio[own] = densities[label].log_ratio(qoi[own, : record.count])
+    return {"log_ratio": log_ratio}, None

@@ -1,160 +1,200 @@
 """Learn each cluster's quantities of interest by kernel PCA, and map both ensembles onto them."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial, reduce
 from operator import add
-from typing import Annotated, Any, Literal, Self
+from typing import Literal
 
 import numpy as np
-from pydantic import BeforeValidator, Field, model_validator
 
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
-from hpcluq.inversion.filter import per_member, sample
-from hpcluq.inversion.maths.moments import Moments
-from hpcluq.inversion.ratio.dynamics import KernelSection, name_or_table
+from hpcluq.ensemble.members import Members
+from hpcluq.inversion.ratio.dynamics import cluster_count
+from hpcluq.inversion.ratio.filter import per_member, sample_filtered
 from hpcluq.inversion.ratio.maths import qoi
 from hpcluq.inversion.ratio.maths.kernel_pca import Components, linear_from_moments
+from hpcluq.inversion.ratio.maths.kernels import Kernel
+from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.inversion.ratio.maths.scaling import Scaling, by_column, standardising
-from hpcluq.numerics.arrays import Mask
-from hpcluq.numerics.kernels import Kernel
-from hpcluq.section import Keyword, Section
+from hpcluq.inversion.ratio.section import QoiSection
+from hpcluq.numerics.arrays import Floats, Mask
 from hpcluq.store.group import Arrays, Column, Layout
 from hpcluq.store.store import Store
 
 TRAINING = 2000  # A cluster's map is learned from at most this many of its members.
+MOST_SUMMED_FEATURES = 2000  # Summed moments hold the square of this many numbers.
+
+Fitting = Literal["exact", "landmarks", "summed moments"]
 
 
-class QoiSection(Section):
-    count: Annotated[int, Field(ge=1, le=qoi.MOST_QOI)] | Literal["auto"] | None = None
-    variance: float | None = Field(default=None, gt=0, lt=1)
-    kernels: list[Annotated[KernelSection, BeforeValidator(name_or_table)]] = Field(
-        default=["linear", "rbf", "sigmoid", "poly", "cosine"], min_length=1, validate_default=True
-    )
-    choose: Annotated[Literal["informative", "variance"], Keyword] = "informative"
+@dataclass(frozen=True)
+class Rival:
+    """One of the kernels that competed for a cluster."""
 
-    @model_validator(mode="after")
-    def _one_rule(self) -> Self:
-        if self.count and self.variance:
-            raise ValueError("give count or variance, not both")
-        return self
+    kernel: str
+    count: int
+    explained: float
+    information: float
+    chosen: bool
 
 
-def learn_qoi(job: Job, section: QoiSection) -> None:
-    job.whole(
-        Stage("qoi", section.model_dump() | {"exact": job.exact}, ["dynamics/predicted"]), partial(_learn, job, section)
-    )
+@dataclass(frozen=True)
+class MapRecord:
+    """What the store's attribute `maps` says of one cluster's map."""
+
+    kernel: Kernel
+    centres: int
+    count: int  # of QoI
+    explained: float
+    spectrum: list[float]
+    members: int
+    method: Fitting
+    wanted: int | None  # the count that the study asked for
+    candidates: list[Rival]
 
 
-def _learn(job: Job, section: QoiSection) -> Layout:
+@dataclass(frozen=True)
+class QoiMap:
+    """From one cluster's filtered values to its QoI."""
+
+    scaling: Scaling
+    components: Components
+    record: MapRecord
+
+
+def map_records(store: Store) -> list[MapRecord]:
+    """One for each cluster."""
+    records = []
+    for fields in store["qoi"].attributes["maps"]:
+        fields["kernel"] = Kernel(**fields["kernel"])
+        fields["candidates"] = [Rival(**rival) for rival in fields["candidates"]]
+        records.append(MapRecord(**fields))
+    return records
+
+
+def learn_qoi(job: Job, predicted: Members, section: QoiSection) -> None:
+    stage = Stage("qoi", section.model_dump() | {"exact": job.exact}, ["dynamics/predicted"])
+    job.whole(stage, partial(_learn, job, predicted, section))
+
+
+def _learn(job: Job, predicted: Members, section: QoiSection) -> Layout:
     """The clusters' maps lie end to end in the store, each padded with zeros to the most components of any."""
-    clusters = range(job.store["dynamics"].attributes["clusters"])
-    learned = job.map("qoi", _learn_cluster, [(job.store, section, label, job.exact) for label in clusters])
-    width = max(1, *(components.count for _, components, _ in learned))
-
-    def padded(array: Any) -> Any:
-        return np.pad(array, [(0, 0)] * (array.ndim - 1) + [(0, width - array.shape[-1])])
-
-    maps = [components for _, components, _ in learned]
+    tasks = [(job.store, predicted, section, label, job.exact) for label in range(cluster_count(job.store))]
+    maps = job.map("qoi", _learn_cluster, tasks)
+    width = _width([qoi_map.record for qoi_map in maps])
+    components = [qoi_map.components for qoi_map in maps]
     return Layout(
         variables={
-            "mean": (("cluster", "feature"), [scaling.mean for scaling, _, _ in learned]),
-            "gain": (("cluster", "feature"), [scaling.gain for scaling, _, _ in learned]),
-            "centres": (("centre", "feature"), np.concatenate([one.centres for one in maps])),
-            "weights": (("centre", "component"), np.concatenate([padded(one.weights) for one in maps])),
-            "offset": (("cluster", "component"), [padded(one.offset) for one in maps]),
+            "mean": (("cluster", "feature"), [qoi_map.scaling.mean for qoi_map in maps]),
+            "gain": (("cluster", "feature"), [qoi_map.scaling.gain for qoi_map in maps]),
+            "centres": (("centre", "feature"), np.concatenate([own.centres for own in components])),
+            "weights": (("centre", "component"), np.concatenate([_padded(own.weights, width) for own in components])),
+            "offset": (("cluster", "component"), [_padded(own.offset, width) for own in components]),
         },
-        attributes={
-            "maps": [
-                {
-                    "kernel": asdict(one.kernel),
-                    "centres": len(one.centres),
-                    "count": one.count,
-                    "explained": one.explained,
-                    "spectrum": one.spectrum.tolist(),
-                    **about,
-                }
-                for _, one, about in learned
-            ]
-        },
+        attributes={"maps": [asdict(qoi_map.record) for qoi_map in maps]},
     )
 
 
-def _learn_cluster(
-    store: Store, section: QoiSection, label: int, exact: bool
-) -> tuple[Scaling, Components, dict[str, Any]]:
-    own = store["dynamics/predicted"].read("cluster") == label
-    rows, values = sample(store, len(own) if exact else TRAINING, own)
+def _width(records: list[MapRecord]) -> int:
+    """The length of the store's dimension `component`."""
+    return max(1, *(record.count for record in records))
+
+
+def _padded(array: Floats, width: int) -> Floats:
+    padded = np.zeros((*array.shape[:-1], width))
+    padded[..., : array.shape[-1]] = array
+    return padded
+
+
+def _learn_cluster(store: Store, predicted: Members, section: QoiSection, label: int, exact: bool) -> QoiMap:
+    in_cluster = store["dynamics/predicted"].read("cluster") == label
+    rows, values = sample_filtered(store, predicted.count if exact else TRAINING, in_cluster)
     if len(rows) == 0:  # The classifier gave this cluster no member. One stand-in yields a map without components.
-        rows, values = sample(store, 1)
-    parameters, scaling = store["predicted"].read("parameters", rows), by_column(values)
-    features = scaling(values)
-    wanted = section.count if isinstance(section.count, int) else None
-    count = wanted or (None if section.variance else qoi.automatic_count(features, parameters))
-    kernels = [kernel.build(len(scaling.mean)) for kernel in section.kernels]
-    found = qoi.candidates(features, parameters, kernels, count, section.variance)
-    best = qoi.choose(found, section.choose, section.variance)
-    candidates = [
-        {
-            "kernel": one.components.kernel.name,
-            "count": one.components.count,
-            "explained": one.components.explained,
-            "information": one.information,
-            "chosen": index == best,
-        }
-        for index, one in enumerate(found)
-    ]
-    components, method = found[best].components, "exact" if len(rows) >= own.sum() else "landmarks"
-    if method == "landmarks" and components.kernel.name == "linear" and values[0].size <= 2000:
-        scaling, components = _from_all_members(store, own, components, values.shape[1:])
-        method = "summed moments"
-    return (
-        scaling,
-        components,
-        {"members": int(own.sum()), "method": method, "wanted": wanted, "candidates": candidates},
+        rows, values = sample_filtered(store, 1)
+    scaling = by_column(values)
+    components, rivals = _compete(scaling(values), predicted.parameters(rows), section)
+
+    fitting: Fitting = "exact"
+    if len(rows) < in_cluster.sum():
+        fitting = "landmarks"
+        if components.kernel.name == "linear" and len(scaling.mean) <= MOST_SUMMED_FEATURES:
+            fitting = "summed moments"
+            scaling, components = _from_all_members(store, in_cluster, components, values.shape[1:])
+    record = MapRecord(
+        kernel=components.kernel,
+        centres=len(components.centres),
+        count=components.count,
+        explained=components.explained,
+        spectrum=components.spectrum.tolist(),
+        members=int(in_cluster.sum()),
+        method=fitting,
+        wanted=section.wanted,
+        candidates=rivals,
     )
+    return QoiMap(scaling, components, record)
+
+
+def _compete(features: Floats, parameters: Floats, section: QoiSection) -> tuple[Components, list[Rival]]:
+    """The components of the kernel that wins, and how each kernel did."""
+    count = section.wanted
+    if not count and not section.variance:
+        count = qoi.automatic_count(features, parameters)
+    kernels = [proposal.build(features.shape[1]) for proposal in section.kernels]
+    candidates = qoi.candidates(features, parameters, kernels, count, section.variance)
+    best = candidates[qoi.choose(candidates, section.choose, section.variance)]
+    rivals = [
+        Rival(
+            kernel=candidate.components.kernel.name,
+            count=candidate.components.count,
+            explained=candidate.components.explained,
+            information=candidate.information,
+            chosen=candidate is best,
+        )
+        for candidate in candidates
+    ]
+    return best.components, rivals
 
 
 def _from_all_members(
-    store: Store, own: Mask, sampled: Components, shape: tuple[int, ...]
+    store: Store, in_cluster: Mask, sampled: Components, shape: tuple[int, ...]
 ) -> tuple[Scaling, Components]:
-    """The linear map exactly, a block at a time."""
-    group, features = store["filter/predicted"], int(np.prod(shape))
-    moments = reduce(
-        add, (Moments.of(group.read("filtered", rows)[own[rows]].reshape(-1, features)) for rows in group.blocks)
-    )
-    scaling = standardising(
-        moments.mean.reshape(shape), np.sqrt(moments.squares.diagonal() / moments.count).reshape(shape)
-    )
+    """The linear map exactly, a block at a time. `shape` is that of one member's filtered values."""
+    filtered = store["filter/predicted"]
+    features = int(np.prod(shape))
+    blocks = (filtered.read("filtered", rows)[in_cluster[rows]].reshape(-1, features) for rows in filtered.blocks)
+    moments = reduce(add, map(Moments.of, blocks))
+    spread = np.sqrt(moments.squares.diagonal() / moments.count)
+    scaling = standardising(moments.mean.reshape(shape), spread.reshape(shape))
     covariance = moments.squares * np.outer(scaling.gain, scaling.gain)
     return scaling, linear_from_moments(sampled.kernel, covariance, sampled.count, len(sampled.spectrum))
 
 
-def transform(job: Job, ensemble: str) -> None:
+def transform(job: Job, members: Members) -> None:
     """Each member's QoI under its own cluster's map. Components that the cluster lacks are NaN."""
-    width = max(1, *(one["count"] for one in job.store["qoi"].attributes["maps"]))
-    layout = per_member(job.store, ensemble, {"qoi": Column({"component": width})})
-    stage = Stage(f"qoi/{ensemble}", {}, ["qoi", f"dynamics/{ensemble}"])
-    job.by_blocks(stage, layout, partial(_transform_block, job.store, ensemble))
+    layout = per_member(job.store, members, {"qoi": Column({"component": _width(map_records(job.store))})})
+    stage = Stage(f"qoi/{members.name}", {}, ["qoi", f"dynamics/{members.name}"])
+    job.by_blocks(stage, layout, partial(_transform_block, job.store, members))
 
 
-def _maps(store: Store) -> list[tuple[Scaling, Components]]:
-    group = store["qoi"]
-    mean, gain, centres, weights, offset = map(group.read, ("mean", "gain", "centres", "weights", "offset"))
-    maps, start = [], 0
-    for label, about in enumerate(group.attributes["maps"]):
-        own = slice(start, start := start + about["centres"])
-        kernel, spectrum = Kernel(**about["kernel"]), np.array(about["spectrum"])
-        components = Components(kernel, centres[own], weights[own], offset[label], spectrum)
-        maps.append((Scaling(mean[label], gain[label]), components.first(about["count"])))
+def _stored_maps(store: Store) -> list[QoiMap]:
+    mean, gain, centres, weights, offset = map(store["qoi"].read, ("mean", "gain", "centres", "weights", "offset"))
+    maps = []
+    start = 0
+    for label, record in enumerate(map_records(store)):
+        own = slice(start, start + record.centres)
+        padded = Components(record.kernel, centres[own], weights[own], offset[label], np.array(record.spectrum))
+        maps.append(QoiMap(Scaling(mean[label], gain[label]), padded.first(record.count), record))
+        start = own.stop
     return maps
 
 
-def _transform_block(store: Store, ensemble: str, rows: slice) -> tuple[Arrays, None]:
-    values = store[f"filter/{ensemble}"].read("filtered", rows)
-    labels = store[f"dynamics/{ensemble}"].read("cluster", rows)
-    maps = _maps(store)
-    out = np.full((len(values), max(1, *(components.count for _, components in maps))), np.nan)
-    for label, (scaling, components) in enumerate(maps):
-        out[labels == label, : components.count] = components(scaling(values[labels == label]))
-    return {"qoi": out}, None
+def _transform_block(store: Store, members: Members, rows: slice) -> tuple[Arrays, None]:
+    values = store[f"filter/{members.name}"].read("filtered", rows)
+    labels = store[f"dynamics/{members.name}"].read("cluster", rows)
+    maps = _stored_maps(store)
+    quantities = np.full((len(values), _width([qoi_map.record for qoi_map in maps])), np.nan)
+    for label, qoi_map in enumerate(maps):
+        own = labels == label
+        quantities[own, : qoi_map.record.count] = qoi_map.components(qoi_map.scaling(values[own]))
+    return {"qoi": quantities}, None

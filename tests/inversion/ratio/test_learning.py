@@ -15,13 +15,14 @@ from sklearn.svm import SVC
 from hpcluq import InputError
 from hpcluq.inversion.maths import marginals
 from hpcluq.inversion.maths.events import holds
-from hpcluq.inversion.maths.kde import Kde
-from hpcluq.inversion.maths.moments import Moments
+from hpcluq.inversion.maths.weights import accept
 from hpcluq.inversion.ratio.maths import qoi, ratio, svm
 from hpcluq.inversion.ratio.maths.clustering import cluster
+from hpcluq.inversion.ratio.maths.kde import Kde
 from hpcluq.inversion.ratio.maths.kernel_pca import kernel_pca
+from hpcluq.inversion.ratio.maths.kernels import Kernel
+from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.inversion.ratio.maths.scaling import by_column
-from hpcluq.numerics.kernels import Kernel
 
 NAMES = "linear", "rbf", "sigmoid", "poly", "cosine"
 
@@ -138,7 +139,7 @@ def test_the_update_pushes_forward_to_the_observed_density_and_keeps_the_rest():
     x, y = rng.normal(size=(2, 6000))
     predicted, observed = (x + y)[:, None], rng.normal(0.5, 0.6, (3000, 1))
     log_ratio = log_ratios(predicted, predicted, observed)
-    kept = ratio.accept(ratio.weights(log_ratio, np.zeros(6000, int), np.ones(1)), rng)
+    kept = accept(ratio.weights(log_ratio, np.zeros(6000, int), np.ones(1)), rng)
     assert np.exp(log_ratio).mean() == pytest.approx(1, abs=0.03)
     assert stats.kstest((x + y)[kept], stats.norm(0.5, 0.6).cdf).statistic < 0.04
     assert stats.kstest((x - y)[kept], stats.norm(0, 2**0.5).cdf).statistic < 0.04

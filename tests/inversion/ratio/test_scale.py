@@ -11,8 +11,8 @@ from scipy.stats import gaussian_kde
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale
 
-from hpcluq.inversion.maths.kde import BinnedKde
-from hpcluq.inversion.maths.moments import Moments
+from hpcluq.inversion.ratio.maths.kde import BinnedKde
+from hpcluq.inversion.ratio.maths.moments import Moments
 
 
 @pytest.mark.parametrize("dimension", [1, 2, 3])

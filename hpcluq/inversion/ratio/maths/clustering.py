@@ -7,10 +7,10 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints
 
-Method = Literal["kmeans", "gmm", "spectral", "none"]
+ClusterMethod = Literal["kmeans", "gmm", "spectral", "none"]
 
 
-def cluster(features: Floats, method: Method, clusters: int, seed: int) -> Ints:
+def cluster(features: Floats, method: ClusterMethod, clusters: int, seed: int) -> Ints:
     """Labels from 0, largest cluster first. There are fewer than `clusters` if there are fewer distinct members."""
     clusters = 1 if method == "none" else min(clusters, len(np.unique(features.round(9), axis=0)))
     if clusters == 1:

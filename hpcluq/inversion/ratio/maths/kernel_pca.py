@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from hpcluq.inversion.ratio.maths.kernels import Kernel, unit_rows
 from hpcluq.numerics.arrays import Floats, at_most
-from hpcluq.numerics.kernels import Kernel, tiles, unit_rows
+from hpcluq.numerics.pairwise import tiles
 
 NEGLIGIBLE = 1e-10  # A component with a smaller share of the variance is rounding error.
 SAMPLE = 256  # A matrix up to this size is solved in full.

@@ -6,12 +6,13 @@ from typing import Literal
 
 import numpy as np
 
-from hpcluq.inversion.maths.kde import scott_factor, whitener
-from hpcluq.inversion.maths.moments import Moments
 from hpcluq.inversion.maths.resolution import explained, guessed
+from hpcluq.inversion.maths.weights import scott_factor
+from hpcluq.inversion.ratio.maths.kde import whitener
 from hpcluq.inversion.ratio.maths.kernel_pca import Components, kernel_pca
+from hpcluq.inversion.ratio.maths.kernels import Kernel
+from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.numerics.arrays import Floats, Ints, at_most, ranks
-from hpcluq.numerics.kernels import Kernel
 
 Rule = Literal["informative", "variance"]
 MOST_QOI = 20

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hpcluq.inversion.maths.kde import scott_factor
-from hpcluq.inversion.maths.moments import Moments
-from hpcluq.numerics.arrays import Floats, Ints, Mask
+from hpcluq.inversion.maths.weights import scott_factor
+from hpcluq.inversion.ratio.maths.moments import Moments
+from hpcluq.numerics.arrays import Floats, Ints
 
 
 def too_few(observations: int, dimension: int) -> bool:
@@ -34,13 +34,3 @@ def weights(log_ratios: Floats, labels: Ints, shares: Floats) -> Floats:
         ratios = np.exp(log_ratios[members] - log_ratios[members].max())
         out[members] = shares[label] * ratios / ratios.sum()
     return out
-
-
-def effective_size(weight: Floats) -> float:
-    """Kish's effective sample size: as many equal members would estimate a mean as precisely."""
-    return float(weight.sum() ** 2 / (weight @ weight)) if weight.any() else 0.0
-
-
-def accept(weight: Floats, rng: np.random.Generator) -> Mask:
-    """Accept-reject over all clusters at once, so that the accepted members are draws from the updated density."""
-    return rng.random(len(weight)) * weight.max() < weight

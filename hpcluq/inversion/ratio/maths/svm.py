@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
+from hpcluq.inversion.ratio.maths.kernels import Kernel
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.numerics.kernels import Kernel
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,13 @@ def train(features: Floats, labels: Ints, kernel: Kernel, penalty: float) -> Cla
     return Classifier(kernel, vectors, sign * weights, sign * svm.intercept_, classes)
 
 
+class Score(NamedTuple):
+    """How many held-out members were misclassified, and how many were tested."""
+
+    mistakes: int
+    tested: int
+
+
 def folds(members: int, count: int, seed: int) -> list[Ints]:
     """The held-out members of each fold."""
     return np.array_split(np.random.default_rng(seed).permutation(members), min(count, members))
@@ -59,8 +67,8 @@ def folds(members: int, count: int, seed: int) -> list[Ints]:
 
 def cross_validate(
     features: Floats, labels: Ints, kernel: Kernel, penalty: float, held_out: list[Ints], give_up: float = np.inf
-) -> tuple[int, int]:
-    """How many held-out members were misclassified, and how many were tested.
+) -> Score:
+    """Train without each fold of members in turn, and test on it.
 
     It stops after the fold in which the mistakes reach `give_up`. With a rival's total there, no choice changes.
     """
@@ -71,4 +79,4 @@ def cross_validate(
         tested += len(fold)
         if mistakes >= give_up:
             break
-    return mistakes, tested
+    return Score(mistakes, tested)

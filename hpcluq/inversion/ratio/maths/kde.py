@@ -6,14 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats
-from hpcluq.numerics.kernels import tiles
+from hpcluq.numerics.pairwise import tiles
 
 SPACING, REACH, MOST_NODES = 0.2, 5.5, 12_000_000  # A binned KDE's grid. The first two are in bandwidths.
-
-
-def scott_factor(points: float, dimension: int) -> float:
-    """Scott's bandwidth, in standard deviations of the data."""
-    return points ** (-1.0 / (dimension + 4))
 
 
 def whitener(bandwidth: Floats) -> Floats:

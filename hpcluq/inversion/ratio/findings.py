@@ -1,0 +1,111 @@
+"""What a user must know before trusting a density ratio."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hpcluq.analysis import Results
+from hpcluq.display.finding import Finding
+from hpcluq.ensemble.findings import clustering, naming
+from hpcluq.ensemble.members import DONE, Members
+from hpcluq.inversion.ratio.coverage import likely_cause
+from hpcluq.inversion.ratio.filter import LONGEST_GAP
+from hpcluq.inversion.ratio.maths.ratio import too_few
+from hpcluq.inversion.ratio.qoi import MapRecord, map_records
+from hpcluq.numerics.arrays import Floats, Ints, Mask
+from hpcluq.store.store import Store
+
+CONSISTENT_RATIO = (0.8, 1.2)  # Sampling error alone seldom takes a cluster's mean ratio outside these.
+MOST_UNPREDICTABLE = 0.2  # With a larger share of the observations, the result does not describe them.
+
+
+def series_findings(results: Results, used: Mask) -> Iterator[Finding]:
+    """Of members and observations that could not be used. `used` marks the observations that were."""
+    yield from _lost_members(results)
+    yield from _gaps(results.store, results.predicted)
+    yield from _gaps(results.store, results.observed)
+    yield from _left_out(results, used)
+
+
+def _lost_members(results: Results) -> Iterator[Finding]:
+    lost = ~results.store["filter/predicted"].read("usable")
+    if not lost.any():
+        return
+    place = clustering(results.predicted, lost)
+    if place:
+        sentence = f"Members without a usable series {place}, so the updated density is wrongly low there."
+        yield Finding(sentence, sound=False)
+    else:
+        yield Finding(f"{lost.mean():.1%} of the predicted members have no usable series, and so no weight.")
+
+
+def _gaps(store: Store, members: Members) -> Iterator[Finding]:
+    gappy = (members.status() == DONE) & ~store[f"filter/{members.name}"].read("usable")
+    if gappy.any():
+        yield Finding(
+            f"{naming(members, np.flatnonzero(gappy))} are left out: each lacks over {LONGEST_GAP:.0%} "
+            "of the filter's window in one stretch."
+        )
+
+
+def _left_out(results: Results, used: Mask) -> Iterator[Finding]:
+    misfit = results.store["coverage"].read("misfit")
+    far = misfit > 1
+    if far.any():
+        if used[far].any():
+            fate = "They are kept, as the study asks, so their weight goes to members that don't match them"
+        else:
+            fate = f"They are left out, so the result describes only the other {used.sum():,}"
+        yield Finding(
+            f"The ensemble can't predict {naming(results.observed, np.flatnonzero(far))}. {fate}.",
+            f"The likely cause: {likely_cause(results)}.",
+            sound=bool(far.mean() <= MOST_UNPREDICTABLE),
+        )
+    stranded = (misfit <= 1) & ~used
+    if stranded.any():
+        yield Finding(
+            f"{naming(results.observed, np.flatnonzero(stranded))} are left out: they fall in a cluster that has no "
+            "predicted members.",
+            "Use more members, or fewer clusters.",
+        )
+
+
+def cluster_findings(store: Store, observations: Ints, mean_ratio: Floats) -> Iterator[Finding]:
+    """`observations` and `mean_ratio` are each cluster's."""
+    records = map_records(store)
+    for label, record in enumerate(records):
+        name = f"cluster {label}" if len(records) > 1 else "the ensemble"
+        if observations[label]:
+            yield from _quantities(name, record, observations[label])
+            yield from _consistency(name, mean_ratio[label])
+        elif record.members:
+            yield Finding(f"No observation falls in {name}, so its {record.members:,} members have no weight.")
+
+
+def _quantities(name: str, record: MapRecord, observations: int) -> Iterator[Finding]:
+    if record.count == 0:
+        yield Finding(
+            f"The {record.members:,} members of {name} are all alike in the window, or too few to learn from. "
+            "They keep their initial proportions."
+        )
+    elif record.wanted and record.count < record.wanted:
+        yield Finding(
+            f"The series of {name} support only {record.count} of the {record.wanted} QoI asked for, so the data "
+            "can't separate all the parameters there."
+        )
+    if too_few(observations, record.count):
+        yield Finding(f"Only {observations} observations fall in {name}, so its updated density is rough.")
+
+
+def _consistency(name: str, mean_ratio: float) -> Iterator[Finding]:
+    sentence = f"The mean ratio of {name} is {mean_ratio:.2f}, where 1 is consistent."
+    if mean_ratio < CONSISTENT_RATIO[0]:
+        yield Finding(
+            sentence,
+            "Part of the observed density lies where no member reaches: the initial distribution may be too narrow, "
+            "or noise may swamp a QoI (try fewer).",
+        )
+    elif mean_ratio > CONSISTENT_RATIO[1]:
+        yield Finding(
+            sentence, "The density estimates are poor: use more members, fewer QoI, or the likelihood method."
+        )

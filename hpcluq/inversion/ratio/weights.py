@@ -1,0 +1,42 @@
+"""From the members' ratios to the updated distribution."""
+
+import numpy as np
+
+from hpcluq.analysis import Results
+from hpcluq.inversion.estimate import Estimate, Sample
+from hpcluq.inversion.ratio.bootstrap import replicate
+from hpcluq.inversion.ratio.densities import observed_clusters
+from hpcluq.inversion.ratio.dynamics import cluster_count
+from hpcluq.inversion.ratio.findings import cluster_findings, series_findings
+from hpcluq.inversion.ratio.maths import ratio
+
+
+def weigh_members(results: Results, keep: bool, seed: int) -> Estimate:
+    store = results.store
+    log_ratio = store["ratio"].read("log_ratio")
+    labels = store["dynamics/predicted"].read("cluster")
+    observed_labels = observed_clusters(results, keep)
+    used = observed_labels >= 0
+    clusters = cluster_count(store)
+    observations = np.bincount(observed_labels[used], minlength=clusters)
+    weight = ratio.weights(log_ratio, labels, observations / observations.sum())
+
+    ratios = np.exp(log_ratio)
+    mean_ratio = np.full(clusters, np.nan)
+    for label in np.flatnonzero(observations):
+        mean_ratio[label] = ratios[labels == label].mean()
+    replicates, resolution = replicate(results, observed_labels, seed)
+    return Estimate(
+        sample=Sample(results.predicted.parameters(), weight, cluster=labels, replicates=replicates),
+        findings=[*series_findings(results, used), *cluster_findings(store, observations, mean_ratio)],
+        weight=weight,
+        used=used,
+        resolution=resolution,
+        variables={
+            "ratio": (("member",), ratios),
+            "observation_cluster": (("observation",), observed_labels),
+            "members": (("cluster",), np.bincount(labels[labels >= 0], minlength=clusters)),
+            "observations": (("cluster",), observations),
+            "mean_ratio": (("cluster",), mean_ratio),
+        },
+    )

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpcluq.models.base import Batch, Model
 from hpcluq.models.function import FunctionModel
+from hpcluq.models.programs.program import Program
 from hpcluq.numerics.arrays import Floats
 
 
@@ -94,4 +95,6 @@ def is_quick(model: Model | None) -> bool:
     """Whether analyses may call it freely. That follows from the study, and never from a measured time."""
     if isinstance(model, FunctionModel):
         return model.vectorised
-    return model is not None and model.releases_gil  # Only compiled models do.
+    if model is None or isinstance(model, Program):
+        return False
+    return model.releases_gil  # Of the rest, only compiled models do.

@@ -9,8 +9,11 @@ from pydantic import Discriminator, Tag
 
 from hpcluq.analysis import Analysis, Cost, Inputs, Results
 from hpcluq.design import figures, tables
-from hpcluq.design.stages import rank_experiments, sample_costs, simulate_campaigns, unit_samples
-from hpcluq.design.systems import KuramotoDesign, UserDesign
+from hpcluq.design.campaigns import simulate_campaigns
+from hpcluq.design.costs import sample_costs
+from hpcluq.design.kuramoto import KuramotoDesign
+from hpcluq.design.ranking import rank_experiments
+from hpcluq.design.user_system import UserDesign
 from hpcluq.display.chart import Chart
 from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
@@ -21,9 +24,12 @@ SAMPLE_BYTES = 16  # Each sample's cost is stored twice.
 
 
 def _kind(table: object) -> str:
-    if isinstance(table, dict):
-        return "user" if table.keys() & {"cost", "bounds", "experiments"} else "kuramoto"
-    return "user" if isinstance(table, UserDesign) else "kuramoto"
+    """`[design]` has no key for its kind, which the keys that it does have give away."""
+    if isinstance(table, UserDesign):
+        return "user"
+    if isinstance(table, dict) and table.keys() & {"cost", "bounds", "experiments"}:
+        return "user"
+    return "kuramoto"
 
 
 AnyDesign = Annotated[
@@ -42,14 +48,15 @@ def _stages(sections: DesignSections, inputs: Inputs) -> Iterator[Step]:
     yield Step("costs", partial(sample_costs, section=section, system=system), section.releases_gil)
     yield Step("design", partial(rank_experiments, section=section, system=system), section.releases_gil)
     if section.campaign:
-        yield Step("campaign", partial(simulate_campaigns, section=section, system=system), section.releases_gil)
+        simulate = partial(simulate_campaigns, section=section.campaign, system=system)
+        yield Step("campaign", simulate, section.releases_gil)
 
 
 def _cost(sections: DesignSections, inputs: Inputs) -> Cost:
     section = sections.design
     assert section
     system = section.system()
-    samples = system.box.at(unit_samples(system, 0, slice(0, TRIAL_SAMPLES)))
+    samples = system.samples(seed=0, rows=slice(0, TRIAL_SAMPLES))
     system.cost(samples[:1])  # It may compile.
     began = time.monotonic()
     system.cost(samples)

@@ -10,11 +10,7 @@ from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
 from hpcluq.section import Section
 from hpcluq.transfer import figures, tables
-from hpcluq.transfer.load import load_movie
-from hpcluq.transfer.matrices import PASSES, fit_members, kalman_pass
-from hpcluq.transfer.movie import TransferSection, store_movie
-from hpcluq.transfer.prior import check_prior, choose_prior
-from hpcluq.transfer.transport import analyse_members, summarise_transfer
+from hpcluq.transfer.section import TransferSection
 
 
 class TransferSections(Section):
@@ -22,15 +18,24 @@ class TransferSections(Section):
 
 
 def _stages(sections: TransferSections, inputs: Inputs) -> Iterator[Step]:
+    # These import Numba and SciPy, which a study that is only validated, or has no movie, should not wait for.
+    from hpcluq.transfer.load import load_movie
+    from hpcluq.transfer.matrices import fit_members
+    from hpcluq.transfer.movie import store_movie
+    from hpcluq.transfer.passes import PASSES, kalman_pass, pass_name
+    from hpcluq.transfer.prior import check_prior, choose_prior
+    from hpcluq.transfer.summary import summarise_transfer
+    from hpcluq.transfer.transport import analyse_members
+
     section = sections.transfer
     assert section
     movie = load_movie(section)
     check_prior(section, movie)
     yield Step("movie", partial(store_movie, movie=movie))
     yield Step("prior", partial(choose_prior, section=section, movie=movie))
-    if "kalman" in section.method:
+    if section.is_kalman:
         for step in range(PASSES + 1):
-            yield Step(f"kalman/{step}", partial(kalman_pass, section=section, movie=movie, step=step))
+            yield Step(pass_name(step), partial(kalman_pass, section=section, movie=movie, step=step))
     yield Step("matrices", partial(fit_members, section=section, movie=movie))
     yield Step("transport", partial(analyse_members, section=section, movie=movie))
     yield Step("transfer", partial(summarise_transfer, section=section))

@@ -1,9 +1,6 @@
-"""Choose the prior on transition matrices: its kind, its scales and the error level."""
+"""The stage `prior`: choose the prior's scales and the error level, and find the posterior's mode."""
 
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,123 +11,97 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import file_digest
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
-from hpcluq.transfer.movie import Movie, TransferSection, prior_matrices, rescaled
+from hpcluq.transfer.maths.least_squares import least_squares
+from hpcluq.transfer.maths.priors import Scales
+from hpcluq.transfer.maths.scales import cross_validation_folds, excess_error, held_out_error, search
+from hpcluq.transfer.maths.support import Singles
+from hpcluq.transfer.movie import Movie
+from hpcluq.transfer.problem import PriorKind, Problem
+from hpcluq.transfer.section import TransferSection, rescaled
 
-if TYPE_CHECKING:
-    from hpcluq.transfer.maths.posterior import Posterior
-    from hpcluq.transfer.maths.priors import Independent
-
-LARGE = 10_000_000  # Allowed moves times pairs. Above this, scales get a shorter search.
-
-
-@dataclass(frozen=True)
-class Problem:
-    """From which a worker rebuilds the prior and the posterior."""
-
-    store: Store
-    drift: bool
-    matrices: Path | None
-
-    @classmethod
-    def of(cls, store: Store, section: TransferSection, movie: Movie) -> "Problem":
-        on_grid = movie.frames.shape[1] > 1
-        return cls(
-            store,
-            not section.prior_matrices and (section.prior == "drift" if section.prior else on_grid),
-            section.prior_matrices,
-        )
-
-    def prior(self, movie: Movie, scales: dict[str, float]) -> "Independent":
-        from hpcluq.transfer.maths.priors import FromEnsemble, Independent
-        from hpcluq.transfer.maths.scales import first_drift, with_scales
-
-        if self.matrices:
-            return with_scales(FromEnsemble.fit(movie.support, 0.6, prior_matrices(self.matrices, movie)), scales)
-        return with_scales(
-            first_drift(movie.support, movie.grid) if self.drift else Independent(movie.support, 1.5), scales
-        )
-
-    def posterior(self) -> "Posterior":
-        from hpcluq.transfer.maths.posterior import Posterior
-
-        movie, about = Movie.stored(self.store), self.store["prior"].attributes
-        return Posterior(self.prior(movie, about["scales"]), movie.pairs, about["excess"])
+FORECASTERS = ["this prior", "least squares", "persistence"]
+ROUNDS = 3  # of the search for scales
+LARGE = 10_000_000  # Allowed moves times pairs. Above this, the search has one round on one fold.
+MODE_ITERATIONS = 150  # Every member starts from the mode, so it is fitted more closely than the search's trials.
+# Least squares is only a baseline here. It gets this much work, in moves times pairs times iterations, within bounds.
+BASELINE_WORK = 3e8
+BASELINE_ITERATIONS = (300, 5000)
 
 
 def check_prior(section: TransferSection, movie: Movie) -> None:
-    from hpcluq.transfer.maths.scales import scales_of
-
-    has = scales_of(Problem.of(Store(Path()), section, movie).prior(movie, {}))
-    if lacks := sorted(section.scales.model_fields_set - has.keys()):
-        raise InputError(f"[transfer] scales gives {lacks[0]}, which only the drift prior has.")
+    scales = PriorKind.of(section, movie).first_prior(movie).scales
+    unknown = sorted(section.scales.model_fields_set - scales.keys())
+    if unknown:
+        raise InputError(f"[transfer] scales gives {unknown[0]}, which only the drift prior has.")
 
 
 def choose_prior(job: Job, section: TransferSection, movie: Movie) -> None:
     settings = section.model_dump(include={"prior", "scales"})
-    settings["matrices"] = section.prior_matrices and file_digest(section.prior_matrices)
+    settings["matrices"] = None
+    if section.prior_matrices:
+        settings["matrices"] = file_digest(section.prior_matrices)
     job.whole(Stage("prior", settings, ["movie"]), partial(_choose, job, section, movie))
 
 
 def _choose(job: Job, section: TransferSection, movie: Movie) -> Layout:
-    from hpcluq.transfer.maths.scales import folds, scales_of, search
-
-    problem, pairs = Problem.of(job.store, section, movie), len(movie.pairs.particles)
+    problem = Problem(job.store, PriorKind.of(section, movie))
     fixed = rescaled(section.scales.model_dump(exclude_none=True), 1 / movie.unit)
-    start = scales_of(problem.prior(movie, fixed))
-    large = len(movie.support.targets) * pairs > LARGE
-    held_out = folds(pairs, problem.drift or bool(problem.matrices))[: 1 if large else None]
+    start = problem.kind.first_prior(movie).scales | fixed
+    folds = cross_validation_folds(movie.pairs.count, problem.kind.is_smooth)
+    rounds = ROUNDS
+    if movie.support.size * movie.pairs.count > LARGE:
+        folds = folds[:1]
+        rounds = 1
     excess = job.submit("prior", _excess, problem, start).result()
 
-    def errors(settings: list[dict[str, float]]) -> list[Floats]:
-        return job.map("prior", _held_out, [(problem, one, excess, held_out) for one in settings])
+    def mean_errors(trials: list[Scales]) -> Floats:
+        tasks = [(problem, trial, excess, folds) for trial in trials]
+        return np.array([errors.mean() for errors in job.map("prior", _held_out_errors, tasks)])
 
-    free = [name for name in start if name not in fixed and held_out]
-    scales = search(start, free, lambda settings: np.array([one.mean() for one in errors(settings)]), 1 if large else 3)
+    scales = start
+    free = [name for name in start if name not in fixed]
+    if free and folds:
+        scales = search(start, free, mean_errors, rounds)
     if scales != start:
         excess = job.submit("prior", _excess, problem, scales).result()
-    mode, baseline = (
-        job.submit("prior", _mode, problem, scales, excess),
-        job.submit("prior", _baselines, job.store, held_out),
+
+    mode = job.submit("prior", _mode, problem, scales, excess)
+    baseline_errors = job.submit("prior", _baseline_errors, job.store, folds)
+    own_errors = job.submit("prior", _held_out_errors, problem, scales, excess, folds)
+    return Layout(
+        variables={
+            "mode": (("unknown",), mode.result()),
+            "forecaster": (("forecaster",), FORECASTERS),
+            "held_out_error": (("forecaster", "pair"), np.vstack([own_errors.result(), baseline_errors.result()])),
+        },
+        attributes={"scales": scales, "excess": excess, "unit": movie.unit},
     )
-    table = np.vstack([*errors([scales]), baseline.result()])
-    variables = {
-        "mode": (("unknown",), mode.result()),
-        "forecaster": (("forecaster",), ["this prior", "least squares", "persistence"]),
-        "held_out_error": (("forecaster", "pair"), table),
-    }
-    return Layout(variables, {"scales": scales, "excess": excess, "unit": movie.unit})
 
 
-def _excess(problem: Problem, scales: dict[str, float]) -> float:
-    from hpcluq.transfer.maths.scales import excess_error
-
-    movie = Movie.stored(problem.store)
-    return excess_error(problem.prior(movie, scales), movie.pairs)
+def _excess(problem: Problem, scales: Scales) -> float:
+    posterior = problem.posterior_with(scales, excess=0.0)
+    return excess_error(posterior.prior, posterior.pairs)
 
 
-def _held_out(problem: Problem, scales: dict[str, float], excess: float, folds: list[Ints]) -> Floats:
-    from hpcluq.transfer.maths.scales import held_out_error
-
-    movie = Movie.stored(problem.store)
-    prior = problem.prior(movie, scales)
-    return np.concatenate([[], *(held_out_error(prior, movie.pairs, excess, fold) for fold in folds)])
+def _mode(problem: Problem, scales: Scales, excess: float) -> Singles:
+    return problem.posterior_with(scales, excess).mode(MODE_ITERATIONS)
 
 
-def _baselines(store: Store, folds: list[Ints]) -> Floats:
-    """Held-out errors of least squares, within a budget of work, and of supposing that nothing moves."""
-    from hpcluq.transfer.maths.least_squares import least_squares
+def _held_out_errors(problem: Problem, scales: Scales, excess: float, folds: list[Ints]) -> Floats:
+    """Shape (held-out pair,)."""
+    posterior = problem.posterior_with(scales, excess)
+    errors = [held_out_error(posterior, fold) for fold in folds]
+    return np.concatenate([np.empty(0), *errors])
 
+
+def _baseline_errors(store: Store, folds: list[Ints]) -> Floats:
+    """Of least squares, and of supposing that nothing moves. Shape (2, held-out pair)."""
     movie = Movie.stored(store)
-    support, pairs, errors = movie.support, movie.pairs, [np.empty((2, 0))]
-    iterations = int(np.clip(3e8 / (len(support.targets) * len(pairs.particles)), 300, 5000))
+    support = movie.support
+    iterations = int(np.clip(BASELINE_WORK / (support.size * movie.pairs.count), *BASELINE_ITERATIONS))
+    errors = [np.empty((2, 0))]
     for fold in folds:
-        matrix, test = least_squares(support, pairs.without(fold), iterations), pairs.take(fold)
-        errors.append(np.array([test.forecast_error(support, matrix), test.error(test.x)]))
+        entries = least_squares(support, movie.pairs.without(fold), iterations)
+        held_out = movie.pairs.take(fold)
+        errors.append(np.array([held_out.forecast_error(support, entries), held_out.error(held_out.x)]))
     return np.hstack(errors)
-
-
-def _mode(problem: Problem, scales: dict[str, float], excess: float) -> Any:
-    from hpcluq.transfer.maths.posterior import Posterior
-
-    movie = Movie.stored(problem.store)
-    return Posterior(problem.prior(movie, scales), movie.pairs, excess).mode(150)

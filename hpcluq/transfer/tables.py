@@ -4,38 +4,38 @@ import numpy as np
 
 from hpcluq.display.table import Table
 from hpcluq.store.store import Store
-from hpcluq.transfer.movie import rescaled
+from hpcluq.transfer.section import rescaled
+
+SURE = 0.9  # The level of the intervals too.
+SPARE_EIGENVALUES = 3  # Shown past the sets' own, so that the gap can be seen.
 
 
 def coherent_sets(store: Store) -> Table:
     transfer = store["transfer"]
-    membership, matrix, density = (np.nan_to_num(transfer.read(key)) for key in ("membership", "matrix", "stationary"))
+    membership = np.nan_to_num(transfer.read("membership"))
+    matrix = np.nan_to_num(transfer.read("matrix"))
+    density = np.nan_to_num(transfer.read("stationary"))
+    water = membership.any(axis=1)
     rows = []
     for label in range(membership.shape[1]):
-        own = (membership.argmax(axis=1) == label) & membership.any(axis=1)
-        stays = f"{(matrix @ own)[own].mean():.1%}" if own.any() else ""
-        rows.append(
-            [
-                str(label),
-                f"{own.sum():,}",
-                f"{(membership[own, label] < 0.9).sum():,}",
-                stays,
-                f"{density[own].sum():.2f}",
-            ]
-        )
-    note = "Leading eigenvalues: " + ", ".join(f"{value:.3f}" for value in transfer.read("eigenvalue")[: len(rows) + 3])
-    return Table(
-        "Coherent sets", ["set", "cells", "under 90% sure", "stays for a frame", "stationary mass"], rows, note
-    )
+        inside = water & (membership.argmax(axis=1) == label)
+        unsure = (membership[inside, label] < SURE).sum()
+        stays = ""
+        if inside.any():
+            stays = f"{(matrix @ inside)[inside].mean():.1%}"
+        rows.append([str(label), f"{inside.sum():,}", f"{unsure:,}", stays, f"{density[inside].sum():.2f}"])
+    header = ["set", "cells", f"under {SURE:.0%} sure", "stays for a frame", "stationary mass"]
+    leading = transfer.read("eigenvalue")[: len(rows) + SPARE_EIGENVALUES]
+    note = "Leading eigenvalues: " + ", ".join(f"{value:.3f}" for value in leading)
+    return Table("Coherent sets", header, rows, note)
 
 
 def forecasts(store: Store) -> Table:
     prior = store["prior"]
-    errors, about = prior.read("held_out_error"), prior.attributes
-    rows = [
-        [str(name), f"{one.mean():.3f}"] for name, one in zip(prior.read("forecaster"), errors, strict=True) if len(one)
-    ]
-    scales = (f"{name} {value:.3g}" for name, value in rescaled(about["scales"], about["unit"]).items())
-    return Table(
-        "Held-out frames", ["forecast", "Hellinger distance"], rows, f"The prior's scales: {', '.join(scales)}."
-    )
+    rows = []
+    for forecaster, errors in zip(prior.read("forecaster"), prior.read("held_out_error"), strict=True):
+        if len(errors):  # A movie of one pair has none to hold out.
+            rows.append([str(forecaster), f"{errors.mean():.3f}"])
+    scales = rescaled(prior.attributes["scales"], prior.attributes["unit"])
+    listed = ", ".join(f"{name} {value:.3g}" for name, value in scales.items())
+    return Table("Held-out frames", ["forecast", "Hellinger distance"], rows, f"The prior's scales: {listed}.")

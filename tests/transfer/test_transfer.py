@@ -14,10 +14,13 @@ from hpcluq import InputError
 from hpcluq.study.load import load_study
 from hpcluq.transfer.load import load_movie
 from hpcluq.transfer.maths.binning import coarsen
+from hpcluq.transfer.maths.drift import Drift
+from hpcluq.transfer.maths.grid import Grid
 from hpcluq.transfer.maths.lbfgs import minimise
 from hpcluq.transfer.maths.least_squares import least_squares
-from hpcluq.transfer.maths.priors import Drift, FromEnsemble, Grid
-from hpcluq.transfer.maths.transition import Pairs, Support
+from hpcluq.transfer.maths.pairs import Pairs
+from hpcluq.transfer.maths.priors import FromEnsemble
+from hpcluq.transfer.maths.support import Support
 
 GYRE, CHAIN = (runpy.run_path(ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
 RING = {"states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}

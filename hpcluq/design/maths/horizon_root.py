@@ -1,53 +1,120 @@
-"""The control strength at which a network just passes the horizon test."""
+"""The control strength at which a network just passes the horizon test, by a safeguarded secant method.
+
+The test's margin, TOLERANCE/spread - 1, is nearly linear in the strength. So secant steps find its root in two or three
+runs, where bisection takes fifteen. They are kept inside a bracket.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 
-from hpcluq.design.maths.horizon import HOPELESS, STEP, TOLERANCE
-from hpcluq.numerics.arrays import Floats
+from hpcluq.design.maths.horizon import HOPELESS, STEP, TOLERANCE, Singles
+from hpcluq.numerics.arrays import Floats, Ints, Mask
 
-Spread = Callable[[Any, Any], Any]  # (frequencies (oscillator,), couplings (pair, sample)) -> spread (sample,)
+Spread = Callable[[Singles, Singles], Singles]  # (frequencies (oscillator,), couplings (pair, sample)) -> (sample,)
+
+MOST_ATTEMPTS = 60  # Enough to stride out to any strength, and then to bisect.
+FREE_ATTEMPTS = 5  # After these every other step bisects, so that the bracket must shrink.
+STABLE_RATE = 2.5 / STEP  # RK4 itself is unstable for a mode that decays much faster.
+# A root is found when its bracket is narrow, or when both the secant step and the margin are small.
+NARROW_BRACKET = 2e-5
+SMALL_STEP = 5e-5
+SMALL_MARGIN = 0.03
+
+
+@dataclass(frozen=True)
+class Roots:
+    """Each has shape (sample,), and is NaN where no strength passes."""
+
+    costs: Floats
+    slopes: Floats  # of the margin
+
+
+@dataclass
+class _Search:
+    """The samples whose root is not yet found. Each field has shape (active sample,)."""
+
+    samples: Ints
+    strength: Floats  # the one to test next
+    fails: Floats  # the highest strength that has failed, or -inf
+    passes: Floats  # the lowest that has passed, or inf
+    last_strength: Floats
+    last_margin: Floats
+
+    def moved_to(self, strength: Floats, margin: Floats, active: Mask) -> "_Search":
+        return _Search(
+            samples=self.samples[active],
+            strength=strength[active],
+            fails=self.fails[active],
+            passes=self.passes[active],
+            last_strength=self.strength[active],
+            last_margin=margin[active],
+        )
 
 
 def horizon_cost(
     frequencies: Floats, couplings: Floats, control_frequency: float, guess: Floats, slope: float, spread: Spread
-) -> tuple[Floats, Floats]:
-    """Each sample's cost, and the slope of its margin there. NaN where no strength passes.
-
-    The margin, TOLERANCE/spread - 1, is nearly linear in the strength. So secant steps find its root in two or three
-    runs, the first along the `slope` given. They are kept inside a bracket.
-    """
-    omega, n = np.append(frequencies, control_frequency), len(frequencies)
+) -> Roots:
+    """For `couplings` of shape (sample, n, n). The first step is from `guess`, along `slope` unless that is NaN."""
+    n = len(frequencies)
+    count = len(guess)
+    omega = np.append(frequencies, control_frequency)
     omega = (omega - omega.mean()).astype(np.float32)
-    a = np.vstack([couplings[:, *np.tril_indices(n, -1)].T, np.zeros((n, len(guess)))]).astype(np.float32)
-    ceiling = 2.5 / (STEP * (n + 1))  # A stronger control makes RK4 itself unstable.
+    # The control is the last oscillator, so its couplings are the last n pairs.
+    by_pair = np.vstack([couplings[:, *np.tril_indices(n, -1)].T, np.zeros((n, count))]).astype(np.float32)
+    ceiling = STABLE_RATE / (n + 1)
 
-    (costs, slopes), active = np.full((2, len(guess)), np.nan), np.arange(len(guess))
-    c = np.clip(guess, 0.0, ceiling)
-    low, high, last_c, last_margin = np.repeat([[-np.inf], [np.inf], [np.nan], [np.nan]], len(c), axis=1)
-    for attempt in range(60):
-        a[-n:, active] = c
-        spreads = spread(omega, a[:, active]).astype(float)
-        passes = spreads <= TOLERANCE
-        low, high = np.where(passes, low, c), np.where(passes, c, high)
-        margin = np.where(spreads < 0.99 * HOPELESS, TOLERANCE / np.maximum(spreads, 1e-12) - 1.0, np.nan)
-        stride, bracketed = 0.01 * 2.0**attempt * (c + 0.05), np.isfinite(high - low)
+    roots = Roots(costs=np.full(count, np.nan), slopes=np.full(count, np.nan))
+    search = _Search(
+        samples=np.arange(count),
+        strength=np.clip(guess, 0.0, ceiling),
+        fails=np.full(count, -np.inf),
+        passes=np.full(count, np.inf),
+        last_strength=np.full(count, np.nan),
+        last_margin=np.full(count, np.nan),
+    )
+    for attempt in range(MOST_ATTEMPTS):
+        by_pair[-n:, search.samples] = search.strength
+        spreads = spread(omega, by_pair[:, search.samples]).astype(float)
+        passed = spreads <= TOLERANCE
+        search.fails = np.where(passed, search.fails, search.strength)
+        search.passes = np.where(passed, search.strength, search.passes)
+
+        margin = _margin(spreads)
         with np.errstate(all="ignore"):
-            rise = np.where(np.isnan(last_margin), slope, (margin - last_margin) / (c - last_c))
-            secant, middle = c - margin / rise, 0.5 * (low + high)
-        trusted = (secant >= np.maximum(low, 0.0)) & (secant <= np.minimum(high, ceiling))
-        # Every other late step bisects, so that the bracket must shrink.
-        trusted &= np.where(bracketed, attempt < 5 or attempt % 2 == 0, np.abs(secant - c) < 10 * stride)
-        outward = np.clip(np.where(passes, c - stride, c + stride), 0.0, ceiling)
-        following = np.where(trusted, secant, np.where(bracketed, middle, outward))
+            measured_slopes = (margin - search.last_margin) / (search.strength - search.last_strength)
+            slopes = np.where(np.isnan(search.last_margin), slope, measured_slopes)
+            secant = search.strength - margin / slopes
+        following, by_secant = _safeguarded(search, secant, passed, attempt, ceiling)
 
-        close = trusted & (np.abs(following - c) < 5e-5) & (np.abs(margin) < 0.03) & (attempt > 0)
-        found = close | (high - low < 2e-5) | (high == 0)
-        costs[active[found]], slopes[active[found]] = following[found], rise[found]
-        going = ~found & (low < ceiling)
-        active, last_c, last_margin, c, low, high = (x[going] for x in (active, c, margin, following, low, high))
-        if len(active) == 0:
+        settled = (np.abs(following - search.strength) < SMALL_STEP) & (np.abs(margin) < SMALL_MARGIN)
+        converged = by_secant & settled & (attempt > 0)
+        done = converged | (search.passes - search.fails < NARROW_BRACKET) | (search.passes == 0)
+        roots.costs[search.samples[done]] = following[done]
+        roots.slopes[search.samples[done]] = slopes[done]
+        search = search.moved_to(following, margin, active=~done & (search.fails < ceiling))
+        if len(search.samples) == 0:
             break
-    return costs, slopes
+    return roots
+
+
+def _margin(spreads: Floats) -> Floats:
+    """Positive where the test passes. NaN where the run was cut short, and its spread is not known."""
+    return np.where(spreads < 0.99 * HOPELESS, TOLERANCE / np.maximum(spreads, 1e-12) - 1.0, np.nan)
+
+
+def _safeguarded(search: _Search, secant: Floats, passed: Mask, attempt: int, ceiling: float) -> tuple[Floats, Mask]:
+    """The next strength, and whether it is the secant's. If not, it bisects the bracket, or strides out to find one."""
+    strength = search.strength
+    stride = 0.01 * 2.0**attempt * (strength + 0.05)
+    bracketed = np.isfinite(search.passes - search.fails)
+    inside = (secant >= np.maximum(search.fails, 0.0)) & (secant <= np.minimum(search.passes, ceiling))
+    secants_turn = attempt < FREE_ATTEMPTS or attempt % 2 == 0
+    nearby = np.abs(secant - strength) < 10 * stride
+    trusted = inside & np.where(bracketed, secants_turn, nearby)
+
+    middle = 0.5 * (search.fails + search.passes)
+    outward = np.clip(np.where(passed, strength - stride, strength + stride), 0.0, ceiling)
+    fallback = np.where(bracketed, middle, outward)
+    return np.where(trusted, secant, fallback), trusted

@@ -5,8 +5,9 @@ parameter lies. Since E[ξ] averages out over its outcomes, the MOCU that it is 
 the outcomes' robust costs. So experiments are ranked by searches alone, free of sampling error.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from hpcluq.numerics.arrays import Floats
 
 Cost = Callable[[Floats], Floats]  # (sample, parameter) -> (sample,)
 STRIDES = np.array([1, 1 / 4, 1 / 32, 1 / 512])  # The search's moves, as shares of a parameter's range.
-TRIM = 0.005
+MOST_MOVES = 100  # of one climb. Worst cases lie at or near corners, and take a handful.
+TRIM = 0.005  # The share of the samples that the paper's authors drop from each end.
 
 
 @dataclass(frozen=True)
@@ -25,21 +27,32 @@ class Experiment:
     parameter: int
     threshold: float
 
+    def outcome(self, point: Floats) -> bool:
+        return bool(point[self.parameter] >= self.threshold)
+
 
 @dataclass(frozen=True)
 class Box:
+    """The bounds of the parameters, each of shape (parameter,)."""
+
     lower: Floats
     upper: Floats
 
+    @property
+    def widths(self) -> Floats:
+        return self.upper - self.lower
+
     def at(self, unit: Floats) -> Floats:
-        return self.lower + unit * (self.upper - self.lower)
+        """Points of the unit cube, shape (..., parameter), as points of the box."""
+        return self.lower + unit * self.widths
 
     def holds(self, point: Floats) -> bool:
         return bool(((self.lower <= point) & (point <= self.upper)).all())
 
     def chance(self, experiment: Experiment) -> float:
         """That the outcome is true."""
-        low, high = self.lower[experiment.parameter], self.upper[experiment.parameter]
+        low = self.lower[experiment.parameter]
+        high = self.upper[experiment.parameter]
         if high == low:
             return float(low >= experiment.threshold)
         return float(np.clip((high - experiment.threshold) / (high - low), 0.0, 1.0))
@@ -48,67 +61,99 @@ class Box:
         return 0.0 < self.chance(experiment) < 1.0
 
     def after(self, experiment: Experiment, outcome: bool) -> "Box":
-        lower, upper, index = self.lower.copy(), self.upper.copy(), experiment.parameter
-        (lower if outcome else upper)[index] = np.clip(experiment.threshold, lower[index], upper[index])
+        """The part of the box that agrees with the outcome."""
+        lower = self.lower.copy()
+        upper = self.upper.copy()
+        index = experiment.parameter
+        cut = np.clip(experiment.threshold, lower[index], upper[index])
+        if outcome:
+            lower[index] = cut
+        else:
+            upper[index] = cut
         return Box(lower, upper)
 
 
 @dataclass(frozen=True)
 class Worst:
+    """The costliest point that a search has found."""
+
     cost: float
-    point: Floats
+    point: Floats  # (parameter,)
+
+
+class Outcomes(NamedTuple):
+    """The worst case on each side of an experiment's threshold."""
+
+    below: Worst
+    above: Worst
+
+
+@dataclass(frozen=True)
+class Trimmed:
+    robust_cost: float
+    mocu: float
+
+
+def highest(cases: Iterable[Worst]) -> Worst:
+    """Of equals, the first."""
+    return max(cases, key=lambda case: case.cost)
 
 
 def worst_case(cost: Cost, box: Box, starts: Sequence[Floats], resolution: float) -> Worst:
     """Climb from each start, moved into the box. Gains under `resolution`, relative to the cost, are noise."""
     points = np.unique(np.clip(starts, box.lower, box.upper), axis=0)
-    climbs = (
-        _climb(cost, box, Worst(value, point), resolution) for value, point in zip(cost(points), points, strict=True)
-    )
-    return max(climbs, key=lambda worst: worst.cost)
+    cases = map(Worst, cost(points), points)
+    return highest(_climb(cost, box, case, resolution) for case in cases)
 
 
 def _climb(cost: Cost, box: Box, best: Worst, resolution: float) -> Worst:
-    """Try each parameter alone at several strides. Then take the best move, or all the good ones together."""
-    each = np.arange(len(box.lower))
-    for _ in range(100):
-        moves = np.append(STRIDES, -STRIDES)[:, None] * (box.upper - box.lower)
+    """Compass search. Try each parameter alone at several strides, then take the best move or all the good ones."""
+    moves = np.append(STRIDES, -STRIDES)[:, None] * box.widths  # (stride, parameter)
+    every_parameter = np.arange(len(box.lower))
+    for _ in range(MOST_MOVES):
         values = np.clip(best.point + moves, box.lower, box.upper)
         stride, parameter = np.nonzero(values != best.point)
+        if len(stride) == 0:
+            break
         trials = np.tile(best.point, (len(stride), 1))
         trials[np.arange(len(stride)), parameter] = values[stride, parameter]
+        trial_costs = cost(trials)
         costs = np.full(values.shape, -np.inf)
-        costs[stride, parameter] = cost(trials) if len(trials) else []
+        costs[stride, parameter] = trial_costs
         helps = costs.max(axis=0) > best.cost + resolution * abs(best.cost)
         if not helps.any():
             break
-        together = np.where(helps, values[costs.argmax(axis=0), each], best.point)
-        alone = int(costs[stride, parameter].argmax())
-        options = Worst(float(costs.max()), trials[alone]), Worst(float(cost(together[None])[0]), together)
-        best = max(options, key=lambda worst: worst.cost)
+        alone = Worst(float(trial_costs.max()), trials[trial_costs.argmax()])
+        combined = np.where(helps, values[costs.argmax(axis=0), every_parameter], best.point)
+        together = Worst(float(cost(combined[None])[0]), combined)
+        best = highest([alone, together])
     return best
 
 
 def outcome_worst(
-    cost: Cost, box: Box, worst: Worst, experiment: Experiment, resolution: float, seeds: Sequence[Floats] = ()
-) -> tuple[Worst, Worst]:
-    """The worst cases after a false and a true outcome. The side that holds the box's own needs no search."""
-    sides = box.after(experiment, False), box.after(experiment, True)
-    low, high = (
-        worst if side.holds(worst.point) else worst_case(cost, side, [worst.point, side.lower, *seeds], resolution)
-        for side in sides
-    )
-    return low, high
+    cost: Cost, box: Box, worst: Worst, experiment: Experiment, resolution: float, starts: Sequence[Floats] = ()
+) -> Outcomes:
+    """The worst case after each outcome. The side that holds the box's own needs no search."""
+
+    def after(outcome: bool) -> Worst:
+        side = box.after(experiment, outcome)
+        if side.holds(worst.point):
+            return worst
+        return worst_case(cost, side, [worst.point, side.lower, *starts], resolution)
+
+    return Outcomes(below=after(False), above=after(True))
 
 
-def reduction(box: Box, robust: float, experiment: Experiment, outcomes: tuple[Worst, Worst]) -> float:
+def reduction(box: Box, robust_cost: float, experiment: Experiment, outcomes: Outcomes) -> float:
     """The MOCU that the experiment is expected to remove."""
     chance = box.chance(experiment)
-    return max(0.0, (1 - chance) * (robust - outcomes[0].cost) + chance * (robust - outcomes[1].cost))
+    saved_below = robust_cost - outcomes.below.cost
+    saved_above = robust_cost - outcomes.above.cost
+    return max(0.0, (1 - chance) * saved_below + chance * saved_above)
 
 
-def trimmed(costs: Floats) -> tuple[float, float]:
-    """The paper's authors' estimates of the robust cost and of MOCU: from the samples, less 0.5% at each end."""
+def trimmed(costs: Floats) -> Trimmed:
+    """The paper's authors' estimates, from sampled costs of shape (sample,) less both tails."""
     cut = int(TRIM * len(costs))
     kept = np.sort(costs)[cut : len(costs) - cut]
-    return float(kept[-1]), float(kept[-1] - kept.mean())
+    return Trimmed(robust_cost=float(kept[-1]), mocu=float(kept[-1] - kept.mean()))

@@ -1,6 +1,6 @@
 """What a transition matrix says: its almost-invariant sets, and its stationary density."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,63 +10,57 @@ from scipy.sparse.linalg import eigsh
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.kernels import squared_distances
 
+DENSE_STATES = 300  # Up to this many, a dense eigensolver is quicker than Lanczos's method.
+MOST_KMEANS_STEPS = 100
+RESTART = 1e-12  # The chance of a uniform restart. It makes the stationary density unique even if some sets never mix.
 
-def spectrum(matrix: Any, count: int) -> tuple[Floats, Floats]:
+
+@dataclass(frozen=True)
+class Spectrum:
+    values: Floats  # (mode,), largest first
+    vectors: Floats  # (state, mode)
+
+
+def spectrum(matrix: sparse.csr_array, count: int) -> Spectrum:
     """The leading solutions of W·v = λ·diag(W·1)·v, where W = (P + Pᵀ)/2. Values near 1 mark sets that seldom mix."""
+    states = matrix.shape[0]
     symmetric = (matrix + matrix.T) / 2
     scale = sparse.diags_array(symmetric.sum(axis=1) ** -0.5)
-    normalised, states = scale @ symmetric @ scale, matrix.shape[0]
-    if states <= 300:
+    normalised = scale @ symmetric @ scale
+    if states <= DENSE_STATES:
         values, vectors = linalg.eigh(normalised.toarray(), subset_by_index=(max(states - count, 0), states - 1))
     else:
-        values, vectors = eigsh(normalised, count, which="LA", v0=np.random.default_rng(0).random(states), tol=1e-6)
-    return values[::-1], (scale @ vectors)[:, ::-1]
+        start = np.random.default_rng(0).random(states)  # ARPACK's own would not be repeatable.
+        values, vectors = eigsh(normalised, count, which="LA", v0=start, tol=1e-6)
+    return Spectrum(values[::-1], (scale @ vectors)[:, ::-1])
 
 
-def almost_invariant_sets(matrix: Any, count: int) -> Ints:
-    """Each state's set, by k-means on the leading vectors, from the states that pivoted QR picks."""
-    points = spectrum(matrix, count)[1]
-    centres, labels = points[linalg.qr(points.T, mode="r", pivoting=True)[1][:count]], np.zeros(0, int)
-    for _ in range(100):
-        before, labels = labels, squared_distances(points, centres).argmin(axis=1)
-        if np.array_equal(before, labels):
+def almost_invariant_sets(matrix: sparse.csr_array, count: int) -> Ints:
+    """Spectral clustering: each state's set, by k-means on the leading vectors, from states that pivoted QR picks."""
+    points = spectrum(matrix, count).vectors
+    _, pivots = linalg.qr(points.T, mode="r", pivoting=True)
+    centres = points[pivots[:count]]
+    labels = np.full(len(points), -1)
+    for _ in range(MOST_KMEANS_STEPS):
+        nearest = squared_distances(points, centres).argmin(axis=1)
+        if np.array_equal(nearest, labels):
             break
-        centres = np.array(
-            [points[labels == k].mean(axis=0) if (labels == k).any() else centres[k] for k in range(count)]
-        )
+        labels = nearest
+        for label in np.unique(labels):
+            centres[label] = points[labels == label].mean(axis=0)
     return labels
 
 
 def aligned(labels: Ints, reference: Ints, count: int) -> Ints:
-    """The same sets, numbered to agree best with the reference."""
+    """The same sets, numbered by the Hungarian method to agree best with the reference. All have shape (state,)."""
     overlap = np.bincount(labels * count + reference, minlength=count**2).reshape(count, count)
-    return linear_sum_assignment(overlap, maximize=True)[1][labels]
+    _, renumbered = linear_sum_assignment(overlap, maximize=True)
+    return renumbered[labels]
 
 
 def stationary(matrix: Floats) -> Floats:
-    """π = π·P, for a dense matrix. A trace of uniform restarts makes it unique even if some sets never mix."""
-    restart = 1e-12
-    density = np.abs(
-        linalg.lu_solve(linalg.lu_factor(np.eye(len(matrix)) - (1 - restart) * matrix.T), np.ones(len(matrix)))
-    )
+    """The π with π = π·P, for a dense matrix. The system is nearly singular by design, of which `solve` would warn."""
+    states = len(matrix)
+    factors = linalg.lu_factor(np.eye(states) - (1 - RESTART) * matrix.T)
+    density = np.abs(linalg.lu_solve(factors, np.ones(states)))
     return density / density.sum()
-
-
-def stranded_share(matrix: Any, before: Floats, after: Floats) -> float:
-    """The share of the mass that no flow along the matrix's entries can carry from one frame to the next."""
-    from scipy.sparse.csgraph import maximum_flow
-
-    unit, sources, targets = 2**24, np.flatnonzero(before), np.flatnonzero(after)
-    moves, supply, demand = (
-        matrix[sources][:, targets].tocoo(),
-        np.ceil(unit * before[sources]),
-        np.ceil(unit * after[targets]),
-    )
-    left, right = 2 + np.arange(len(sources)), 2 + len(sources) + np.arange(len(targets))
-    tails, heads = (
-        np.r_[np.zeros_like(left), left[moves.row], right],
-        np.r_[left, right[moves.col], np.ones_like(right)],
-    )
-    capacity = np.r_[supply, np.full(moves.nnz, unit), demand].astype(np.int32)
-    network = sparse.csr_array((capacity, (tails.astype(np.int32), heads.astype(np.int32))), (right[-1] + 1,) * 2)
-    return max(0.0, 1 - maximum_flow(network, 0, 1).flow_value / unit)

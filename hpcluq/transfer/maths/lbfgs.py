@@ -4,62 +4,93 @@ SciPy's holds float64 and bounds, and on a million unknowns spends far longer on
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from scipy.linalg.lapack import dtrtrs
 
-MEMORY = 6
+from hpcluq.transfer.maths.support import Singles
 
-Objective = Callable[[Any], tuple[float, Any]]
+MEMORY = 6  # steps
+PATIENCE = 10  # The steps over which the gain is judged.
+LEAST_CURVATURE = 1e-10  # A step with less s·y than this times y·y would spoil the inverse Hessian.
+# Armijo's backtracking line search.
+SUFFICIENT_DECREASE = 1e-4
+BACKTRACK = 0.3
+MOST_BACKTRACKS = 20
+
+Objective = Callable[[Singles], tuple[float, Singles]]  # x -> (value, gradient)
 
 
-def minimise(objective: Objective, x: Any, scale: Any, iterations: int, tolerance: float) -> Any:
-    """Stops once ten steps have gained less than `tolerance`. `scale` is each unknown's likely step."""
+def minimise(objective: Objective, x: Singles, scale: Singles, iterations: int, tolerance: float) -> Singles:
+    """Stops once PATIENCE steps have gained less than `tolerance`. `scale` is each unknown's likely step."""
     value, gradient = objective(x)
     gradient *= scale
-    history = np.zeros((2 * MEMORY, len(x)), np.float32)  # Steps s, and then changes of gradient y, in rings.
-    products, projections = np.zeros((2 * MEMORY, MEMORY)), np.zeros(2 * MEMORY)  # history·y, and history·gradient
-    order: list[int] = []
+    history = _History(len(x))
     values = [value]
-    while len(values) <= iterations and not (len(values) > 10 and values[-11] - value < tolerance):
-        direction = _direction(history, products, projections, order, gradient)
-        slope, length = float(direction @ gradient), 1.0
-        for _ in range(20):
-            trial = x + direction * (scale * np.float32(length) if length < 1 else scale)
-            new_value, new_gradient = objective(trial)
-            if new_value <= value + 1e-4 * length * slope:
+    for _ in range(iterations):
+        if len(values) > PATIENCE and values[-1 - PATIENCE] - value < tolerance:
+            break
+        direction = history.direction(gradient)
+        slope = float(direction @ gradient)
+        length = 1.0
+        stride = scale
+        for _ in range(MOST_BACKTRACKS):
+            trial = x + direction * stride
+            trial_value, trial_gradient = objective(trial)
+            if trial_value <= value + SUFFICIENT_DECREASE * length * slope:
                 break
-            length *= 0.3
+            length *= BACKTRACK
+            stride = scale * np.float32(length)
         else:
             return x
-        new_gradient *= scale
-        slot = order.pop(0) if len(order) == MEMORY else min(set(range(MEMORY)) - set(order))
-        np.multiply(direction, length, out=history[slot])
-        np.subtract(new_gradient, gradient, out=history[MEMORY + slot])
-        new_projections = history @ new_gradient
-        products[:, slot] = new_projections - projections
-        for row in slot, MEMORY + slot:
-            products[row, slot] = history[row] @ history[MEMORY + slot]
-        if products[slot, slot] > 1e-10 * products[MEMORY + slot, slot]:
-            order.append(slot)
-        x, value, gradient, projections = trial, new_value, new_gradient, new_projections
+        trial_gradient *= scale
+        history.add(direction, length, gradient, trial_gradient)
+        x = trial
+        value = trial_value
+        gradient = trial_gradient
         values.append(value)
     return x
 
 
-def _direction(history: Any, products: Any, projections: Any, order: list[int], gradient: Any) -> Any:
-    """Byrd, Nocedal and Schnabel's compact form of -H·gradient. Only older·newer products are kept up to date."""
-    if not order:
-        return -gradient / np.float32(max(1.0, np.abs(gradient).max()))
-    slots = np.array(order)
-    sy, yy = products[slots[:, None], slots], np.triu(products[MEMORY + slots[:, None], slots])
-    gamma = sy[-1, -1] / yy[-1, -1]
-    inner = dtrtrs(sy, projections[slots])[0]
-    curvature = sy.diagonal() * inner + gamma * (yy @ inner + inner @ yy - yy.diagonal() * inner)
-    weights = np.zeros(2 * MEMORY, np.float32)
-    weights[slots] = -dtrtrs(sy, curvature - gamma * projections[MEMORY + slots], trans=1)[0]
-    weights[MEMORY + slots] = gamma * inner
-    direction = weights @ history
-    direction -= np.float32(gamma) * gradient
-    return direction
+class _History:
+    """The last steps s and changes of gradient y, with the inner products that the compact form needs."""
+
+    def __init__(self, unknowns: int) -> None:
+        self.vectors = np.zeros((2 * MEMORY, unknowns), np.float32)  # A slot's s, and MEMORY rows later its y.
+        self.products = np.zeros((2 * MEMORY, MEMORY))  # vectors·y. Only older·newer ones are kept up to date.
+        self.projections = np.zeros(2 * MEMORY)  # vectors·gradient
+        self.slots: list[int] = []  # those in use, oldest first
+
+    def add(self, direction: Singles, length: float, old_gradient: Singles, gradient: Singles) -> None:
+        if len(self.slots) == MEMORY:
+            self.slots.pop(0)
+        slot = min(set(range(MEMORY)) - set(self.slots))
+        s = np.multiply(direction, length, out=self.vectors[slot])
+        y = np.subtract(gradient, old_gradient, out=self.vectors[MEMORY + slot])
+        # As y is a difference of gradients, its products with the older vectors need no pass of their own.
+        projections = self.vectors @ gradient
+        self.products[:, slot] = projections - self.projections
+        self.products[slot, slot] = s @ y
+        self.products[MEMORY + slot, slot] = y @ y
+        self.projections = projections
+        if self.products[slot, slot] > LEAST_CURVATURE * self.products[MEMORY + slot, slot]:
+            self.slots.append(slot)
+
+    def direction(self, gradient: Singles) -> Singles:
+        """-H·gradient, in Byrd, Nocedal and Schnabel's compact form. LAPACK is called outright for its low overhead."""
+        if not self.slots:
+            return -gradient / np.float32(max(1.0, np.abs(gradient).max()))
+        s_rows = np.array(self.slots)
+        y_rows = MEMORY + s_rows
+        sy = self.products[s_rows[:, None], s_rows]
+        yy = np.triu(self.products[y_rows[:, None], s_rows])
+        gamma = sy[-1, -1] / yy[-1, -1]  # The first guess at H is this multiple of the identity.
+        inner, _ = dtrtrs(sy, self.projections[s_rows])
+        curvature = sy.diagonal() * inner + gamma * (yy @ inner + inner @ yy - yy.diagonal() * inner)
+        outer, _ = dtrtrs(sy, curvature - gamma * self.projections[y_rows], trans=1)
+        weights = np.zeros(2 * MEMORY, np.float32)
+        weights[s_rows] = -outer
+        weights[y_rows] = gamma * inner
+        direction = weights @ self.vectors
+        direction -= np.float32(gamma) * gradient
+        return direction

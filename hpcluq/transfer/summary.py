@@ -50,7 +50,7 @@ def _summarise(store: Store, sets: int) -> Layout:
     transport = store["transport"]
     forecasts = transport.read("forecast").transpose(0, 3, 1, 2)  # (member, release, step, state)
     modes = min(max(FEWEST_MODES, sets + SPARE_MODES), movie.support.states - 1)
-    never_visited = ~movie.pairs.x.any(axis=1)
+    never_visited = movie.pairs.x.sum(axis=1) == 0
     variables: Variables = {
         "membership": (("cell", "set"), _by_cell(movie, _membership(store, movie, matrix.mean, sets)).T),
         "prior_only": (("cell",), _by_cell(movie, never_visited, on_land=False)),
@@ -116,7 +116,7 @@ def _findings(store: Store, movie: Movie, mean_matrix: Floats) -> list[str]:
         )
 
     lengths = movie.grid.distances(support.sources, support.targets)
-    is_long = lengths > max(NEAR_THE_LIMIT * movie.reach / movie.unit, SHORT_MOVE)
+    is_long = lengths > np.maximum(NEAR_THE_LIMIT * movie.reach / movie.unit, SHORT_MOVE)
     far_share = (visits[support.sources] * mean_matrix)[is_long].sum()
     if far_share > CROWDED_LIMIT:
         findings.append(

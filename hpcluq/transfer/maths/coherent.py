@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import eigsh
 
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.numerics.kernels import squared_distances
+from hpcluq.numerics.pairwise import squared_distances
 
 DENSE_STATES = 300  # Up to this many, a dense eigensolver is quicker than Lanczos's method.
 MOST_KMEANS_STEPS = 100

@@ -6,6 +6,7 @@ SciPy's holds float64 and bounds, and on a million unknowns spends far longer on
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg.lapack import dtrtrs
 
 from hpcluq.transfer.maths.support import Singles
@@ -58,7 +59,7 @@ class _History:
     def __init__(self, unknowns: int) -> None:
         self.vectors = np.zeros((2 * MEMORY, unknowns), np.float32)  # A slot's s, and MEMORY rows later its y.
         self.products = np.zeros((2 * MEMORY, MEMORY))  # vectors·y. Only older·newer ones are kept up to date.
-        self.projections = np.zeros(2 * MEMORY)  # vectors·gradient
+        self.projections: NDArray[np.floating] = np.zeros(2 * MEMORY)  # vectors·gradient
         self.slots: list[int] = []  # those in use, oldest first
 
     def add(self, direction: Singles, length: float, old_gradient: Singles, gradient: Singles) -> None:

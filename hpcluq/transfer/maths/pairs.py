@@ -33,7 +33,8 @@ class Pairs:
 
     def forecast_error(self, support: Support, entries: Floats | Singles) -> Floats:
         """Each pair's Hellinger distance from this matrix's forecast."""
-        return self.error(support.push(entries.astype(float), np.ascontiguousarray(self.x)))
+        forecast = support.push(entries.astype(np.float64), np.ascontiguousarray(self.x))
+        return self.error(forecast)
 
     def error(self, forecast: Floats) -> Floats:
         """Each pair's Hellinger distance from a forecast of y."""

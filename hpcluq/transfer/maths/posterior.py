@@ -112,7 +112,8 @@ class Posterior:
         entries = self.matrix(theta)
         by_forecast = np.float32(0.25) * data.weight**2 / self._shifted_forecast(entries)
         by_logits = entries**2 * self.prior.support.pull(data.x * data.x, by_forecast)
-        return 1 / np.sqrt(1 + self.prior.stiffness(theta, entries, by_logits))
+        precision = 1 + self.prior.stiffness(theta, entries, by_logits)
+        return np.reciprocal(np.sqrt(precision))
 
 
 def _sum_of_squares(values: Singles) -> float:

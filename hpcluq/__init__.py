@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from hpcluq.design.maths.control import control_cost
     from hpcluq.errors import InputError, RunError
-    from hpcluq.inversion.maths.filtering import filter_series
+    from hpcluq.inversion.ratio.maths.filtering import filter_series
     from hpcluq.luq import LUQ
     from hpcluq.study.api import run
 
@@ -18,7 +18,7 @@ _HOMES = {
     "InputError": "errors",
     "RunError": "errors",
     "control_cost": "design.maths.control",
-    "filter_series": "inversion.maths.filtering",
+    "filter_series": "inversion.ratio.maths.filtering",
     "run": "study.api",
 }
 

@@ -1,5 +1,6 @@
 """An emulator of members' series as a Predictor, and how a group of the store holds one."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -14,6 +15,8 @@ from hpcluq.models.predictor import ErrorModes, Prediction
 from hpcluq.numerics.arrays import Floats, Mask
 from hpcluq.store.group import Group, Layout, Variables
 
+TYPICAL_QUANTILE = 0.7  # of a normal variable's distance from its centre, this is about a standard deviation
+
 _DIMENSIONS = {
     "logged": ("parameter",),
     "origin": ("parameter",),
@@ -26,6 +29,7 @@ _DIMENSIONS = {
     "error_scores": ("mode", "component"),
     "leftover_variance": ("output",),
     "held_out_error": ("run",),
+    "importance": ("run",),
 }
 
 
@@ -49,6 +53,7 @@ class EmulatedSeries:
         outputs, sizes = self.emulator.predict(parameters)
         if self.relative:
             np.exp(outputs, out=outputs)
+            outputs[:, np.isnan(self.emulator.mean)] = 0.0  # No run was positive there.
         mode_variance = np.outer(sizes**2, np.ones(len(self.emulator.error_scores)))
         return Prediction(self._as_series(outputs), mode_variance)
 
@@ -79,7 +84,7 @@ def emulate(runs: Runs, logged: Mask, *, relative: bool = False, slack: Floats |
         raise RunError(
             f"An emulator needs at least {FEWEST_MEMBERS} finished runs, but there are {count}. Add members."
         )
-    scale = np.tile(channel_spreads(series), len(runs.times))
+    scale = np.tile(channel_spreads(series[runs.round == 0]), len(runs.times))
     emulator = learn(runs.parameters, outputs, scale=scale, logged=logged, slack=slack)
     return EmulatedSeries(emulator, runs.times, runs.channels, relative)
 
@@ -90,10 +95,17 @@ def logarithms(series: Floats) -> Floats:
 
 
 def channel_spreads(series: Floats) -> Floats:
-    """The RMS distance of members, shape (member, time, channel), from their mean; 1 in a channel where it is 0."""
-    spreads = np.ma.masked_invalid(series).var(axis=0).mean(axis=0).filled(0.0) ** 0.5
-    rounding = 1e-12 * np.abs(np.nan_to_num(series)).max(axis=(0, 1))
-    return np.where(spreads > rounding, spreads, np.maximum(1e12 * rounding, 1.0))
+    """The typical RMS distance of members, shape (member, time, channel), from their median, in each channel.
+
+    A few wild members don't change it. A channel that does not vary is given its own size, or 1.
+    """
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Some slices are all gaps.
+        distances = np.sqrt(np.nanmean((series - np.nanmedian(series, axis=0)) ** 2, axis=1))
+        typical = np.nanquantile(distances, TYPICAL_QUANTILE, axis=0)
+        largest = np.nanmax(distances, axis=0)
+    size = np.abs(np.nan_to_num(series)).max(axis=(0, 1))
+    rounding = 1e-9 * size
+    return np.select([typical > rounding, largest > rounding, size > 0], [typical, largest, size], 1.0)
 
 
 def logged_parameters(names: Sequence[str], initial: Mapping[str, Distribution]) -> Mask:

@@ -43,6 +43,7 @@ class Emulator:
     error_scores: Floats  # (mode, component)
     leftover_variance: Floats  # (output,): noise, and whatever else the components leave out
     held_out_error: Floats  # (member,): the RMS error of each when it is left out, in units of `scale`; NaN if unused
+    importance: Floats  # (member,): sums to 1, and is less for those with slack
     spread: Floats  # (): the members' RMS distance from their mean, in the same units
 
     @property
@@ -55,9 +56,15 @@ class Emulator:
         return self.error_scores @ self.axes
 
     @property
+    def error_level(self) -> float:
+        """The RMS error over the outputs at a size of 1, in units of `scale`."""
+        return float(np.sqrt((self.error_scores**2).sum() / np.isfinite(self.mean).sum()))
+
+    @property
     def held_out_share(self) -> float:
         """The RMS held-out error, as a share of the members' spread. At 1, it does no better than their mean."""
-        return float(np.sqrt(np.nanmean(self.held_out_error**2)) / max(self.spread, np.finfo(float).tiny))
+        error = np.sqrt(np.nansum(self.importance * self.held_out_error**2))
+        return float(error / max(self.spread, np.finfo(float).tiny))
 
     def points(self, parameters: Floats) -> Floats:
         """The parameters as the kernel takes them."""
@@ -141,6 +148,8 @@ def learn(
     leftover = components.leftover_variance.sum()
     held_out_error = np.full(len(parameters), np.nan)
     held_out_error[used] = np.sqrt(((regression.held_out_errors**2).sum(axis=1) + leftover) / output_count)
+    member_importance = np.zeros(len(parameters))
+    member_importance[used] = importance
     return Emulator(
         logged=logged,
         origin=origin,
@@ -156,6 +165,7 @@ def learn(
         error_scores=_error_modes(regression, importance),
         leftover_variance=components.leftover_variance * np.square(scale),
         held_out_error=held_out_error,
+        importance=member_importance,
         spread=np.sqrt((importance @ (components.scores**2).sum(axis=1) + leftover) / output_count),
     )
 

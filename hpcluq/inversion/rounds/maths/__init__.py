@@ -1,0 +1,1 @@
+"""The mathematics of rounds: arrays in, arrays out."""

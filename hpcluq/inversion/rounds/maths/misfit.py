@@ -1,0 +1,69 @@
+"""How far a series is from the observations. It ranks and places runs; the likelihood alone gives the answer."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from hpcluq.numerics.arrays import Floats, Ints
+
+CLOSE_SHARE = 0.25  # This share of the runs, those that fit best, have no slack.
+
+
+@dataclass(frozen=True)
+class Misfit:
+    """The RMS distance to the nearest observed series."""
+
+    observed: Floats  # (series, time, channel), on the model's times; NaN where there is no value
+    scale: Floats  # (channel,): the distance that counts as 1
+    offsets: bool  # Whether a constant in each channel is forgiven.
+
+    def __call__(self, series: Floats) -> Floats:
+        """From shape (run, time, channel) to (run,). It is infinite for a run with no value that was observed."""
+        squares = np.zeros((len(series), len(self.observed)))
+        counts = np.zeros_like(squares)
+        for channel, scale in enumerate(self.scale):
+            centre = np.ma.masked_invalid(self.observed[..., channel]).mean(axis=0).filled(0.0)
+            runs, run_known = _known((series[..., channel] - centre) / scale)
+            data, data_known = _known((self.observed[..., channel] - centre) / scale)
+            shared = run_known @ data_known.T
+            squares += runs**2 @ data_known.T - 2 * runs @ data.T + run_known @ (data**2).T
+            if self.offsets:
+                squares -= (runs @ data_known.T - run_known @ data.T) ** 2 / np.maximum(shared, 1)
+            counts += shared
+        mean_squares = np.where(counts > 0, np.abs(squares) / np.maximum(counts, 1), np.inf)
+        return np.sqrt(mean_squares.min(axis=1))
+
+
+def _known(values: Floats) -> tuple[Floats, Floats]:
+    known = np.isfinite(values)
+    return np.where(known, values, 0.0), known.astype(float)
+
+
+def on_grid(times: Floats, owners: Ints, sample_times: Floats, values: Floats) -> Floats:
+    """Samples, shape (sample, channel), averaged at the nearest of `times`. Returns shape (owner, time, channel)."""
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, sample_times)
+    _, owners = np.unique(owners, return_inverse=True)
+    shape = owners.max() + 1, len(times), values.shape[1]
+    totals = np.zeros(shape)
+    counts = np.zeros(shape)
+    filled, known = _known(values)
+    np.add.at(totals, (owners, nearest), filled)
+    np.add.at(counts, (owners, nearest), known)
+    return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
+
+
+def close_misfit(misfits: Floats) -> float:
+    """The misfit up to which a run counts as close to the observations."""
+    return float(max(np.quantile(misfits, CLOSE_SHARE, method="lower"), np.finfo(float).eps))
+
+
+def slack(misfits: Floats) -> Floats:
+    """How loosely an emulator may follow each run: by how much its squared misfit exceeds that of the close ones.
+
+    This is the noise shaping of Acerbi (2020), applied to the outputs and not to the log likelihood.
+    """
+    finite = np.isfinite(misfits)
+    if not finite.any():
+        return np.zeros(len(misfits))
+    misfits = np.minimum(misfits, misfits[finite].max())
+    return np.maximum((misfits / close_misfit(misfits)) ** 2 - 1, 0.0)

@@ -7,6 +7,7 @@
 set -euo pipefail
 D=${SLURM_TEST_DIR:-/tmp/hpcluq-slurm}
 NODES=${SLURM_TEST_NODES:-2} CPUS=${SLURM_TEST_CPUS:-4} PORT=${SLURM_TEST_PORT:-16817}
+ALL=$((NODES + 6))
 export SLURM_CONF=$D/slurm.conf PATH=$PATH:/usr/sbin
 
 # A pid file counts only while its process still names our directory on its command line.
@@ -14,8 +15,8 @@ alive() { local p; p=$(cat "$1" 2>/dev/null) && [ -n "$p" ] && grep -qsaF "$D/" 
 
 stop() {
     if alive "$D/run/slurmctld.pid"; then
-        squeue -h -o %F | sort -u | xargs -r scancel || true
-        for _ in $(seq 100); do [ -z "$(squeue -h)" ] && break; sleep 0.2; done
+        squeue -ah -o %F | sort -u | xargs -r scancel || true
+        for _ in $(seq 100); do [ -z "$(squeue -ah)" ] && break; sleep 0.2; done
     fi
     for f in "$D"/run/slurmd-*.pid "$D/run/slurmctld.pid" "$D/run/munged.pid"; do
         alive "$f" || continue
@@ -57,16 +58,22 @@ JobAcctGatherType=jobacct_gather/none
 JobCompType=jobcomp/filetxt
 JobCompLoc=$D/log/jobcomp.txt
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU
+SelectTypeParameters=CR_CPU_Memory
+DefMemPerCPU=1000
 SchedulerParameters=batch_sched_delay=0,sched_interval=1
 SlurmdParameters=config_overrides
 MpiDefault=none
 MailProg=/bin/true
 ReturnToService=2
 KillWait=5
-PartitionName=debug Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+MaxArraySize=8
+PartitionName=debug Nodes=n[1-$NODES] Default=YES MaxTime=INFINITE State=UP
+# More nodes, for the tests that run beside the others, and for sites of other kinds.
+PartitionName=aside Nodes=n[$((NODES + 1))-$ALL] Hidden=YES MaxTime=INFINITE State=UP
+PartitionName=whole Nodes=n[1-$NODES] OverSubscribe=EXCLUSIVE MaxTime=INFINITE State=UP
+PartitionName=short Nodes=n[1-$NODES] MaxTime=1 State=UP
 CONF
-    for i in $(seq "$NODES"); do
+    for i in $(seq "$ALL"); do
         echo "NodeName=n$i NodeHostname=$host NodeAddr=127.0.0.1 Port=$((PORT + i)) CPUs=$CPUS RealMemory=8000"
     done >>"$SLURM_CONF"
     echo "export SLURM_CONF=$SLURM_CONF HPCLUQ_TEST_SLURM=1" >"$D/env"
@@ -74,9 +81,9 @@ CONF
     munged --key-file="$D/run/munge.key" --socket="$D/run/munge.sock" --pid-file="$D/run/munged.pid" \
         --seed-file="$D/run/munge.seed" --log-file="$D/log/munged.log"
     slurmctld -c -f "$SLURM_CONF"
-    for i in $(seq "$NODES"); do mkdir -p "$D/spool/n$i"; slurmd -N "n$i" -f "$SLURM_CONF"; done
+    for i in $(seq "$ALL"); do mkdir -p "$D/spool/n$i"; slurmd -N "n$i" -f "$SLURM_CONF"; done
     for _ in $(seq 100); do
-        [ "$(sinfo -hN -o %t | grep -cx idle)" = "$NODES" ] && { sinfo; return; }
+        [ "$(sinfo -hN -p debug,aside -o %t | grep -cx idle)" = "$ALL" ] && { sinfo; return; }
         sleep 0.2
     done
     tail -n 15 "$D"/log/*.log >&2; stop; exit 1

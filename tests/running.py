@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,7 @@ import pytest
 from conftest import COMMAND
 from soak import alive
 
+from hpcluq.cluster import squeue
 from hpcluq.report.status import study_status
 from hpcluq.store.store import Store
 
@@ -53,11 +55,11 @@ needs_slurm = pytest.mark.skipif(
 )
 
 
-def until(condition, seconds=60):
+def until(condition, seconds=120, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -65,7 +67,9 @@ class SlowStudy:
     """A study whose members sleep, and log that they were called."""
 
     def __init__(self, folder):
-        self.folder, self.out, self.started = folder, folder / "out", []
+        self.folder = folder
+        self.out = folder / "out"
+        self.started = []
         self.file = folder / "study.toml"
         (folder / "model.py").write_text(MODEL)
 
@@ -77,10 +81,18 @@ class SlowStudy:
         (self.folder / "profile.toml").write_text("\n".join(f"{k} = {json.dumps(v)}" for k, v in settings.items()))
         return "--profile", self.folder / "profile.toml"
 
-    def start(self, *arguments, launcher=()):
+    def jobs(self):
+        """This study's jobs of every kind that are in the queue."""
+        roles = ("study", self.out), ("worker", self.out), ("member", self.out / "members/predicted")
+        return squeue.unended(squeue.look(",".join(squeue.job_name(*role) for role in roles)))
+
+    def wait_for_jobs(self, seconds=240):
+        until(lambda: not self.jobs(), seconds, pause=0.3)
+
+    def start(self, *arguments, launcher=(), env=None):
         command = [*launcher, *COMMAND, *map(str, arguments)]
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        self.started.append(psutil.Popen(command, cwd=self.folder, start_new_session=True, **output))
+        self.started.append(psutil.Popen(command, cwd=self.folder, start_new_session=True, env=env, **output))
         return self.started[-1]
 
     def calls(self):
@@ -102,9 +114,63 @@ class SlowStudy:
 
     def clean_up(self):
         for process in filter(alive, self.started):
-            for one in [*process.children(recursive=True), process]:
-                one.kill()
+            for relative in [*process.children(recursive=True), process]:
+                with suppress(psutil.NoSuchProcess):
+                    relative.kill()
+        if "HPCLUQ_TEST_SLURM" in os.environ and self.out.exists():
+            squeue.cancel(self.jobs())
+
+
+class ScriptStudy(SlowStudy):
+    """A study of a shell script that writes out.csv. Member m has k = m, and logs each start."""
+
+    def write(self, members, script="", model=""):
+        log = f'echo {{{{ member }}}} "${{SLURMD_NODENAME:-here}}" >> {self.folder}/calls'
+        (self.folder / "run.j2").write_text(f"#!/bin/bash\nset -e\n{log}\necho 0 {{{{ k }}}} > out.csv\n{script}\n")
+        (self.folder / "k.csv").write_text("\n".join(["k", *map(str, range(members))]))
+        external = 'kind = "external"\nscript = "run.j2"\noutput.file = "out.csv"'
+        self.file.write_text(f'[predicted]\ntable = "k.csv"\n[model]\n{external}\n{model}')
+        return "run", self.file, "--out", self.out, "--no-report"
+
+    def calls(self):
+        """(member, node) for each start."""
+        path = self.folder / "calls"
+        lines = path.read_text().splitlines() if path.exists() else []
+        return [(int(member), node) for member, node in map(str.split, lines)]
+
+    def values(self):
+        return Store(self.out).tree()["predicted"].series.to_numpy().ravel().tolist()
+
+    def assert_each_ran_once(self, members):
+        status = self.status()
+        assert (status["state"], status["failures"]) == ("done", []), status
+        assert sorted(member for member, _ in self.calls()) == list(range(members))
+        assert self.values() == list(range(members))
+
+    def together(self, count):
+        """Script lines that end only once `count` members have started, so those must run side by side."""
+        return f"until [ $(wc -l < {self.folder}/calls) -ge {count} ]; do sleep 0.1; done\n"
 
 
 def listening(processes):
     return {one.laddr.ip for process in processes for one in process.net_connections() if one.status == "LISTEN"}
+
+
+def awkward_site(folder, faults="ok", limit=1000):
+    """The variables of a shell on an awkward site, where a user has also exported some of SLURM's own."""
+    site = folder / "site"
+    site.mkdir()
+    for name in "sbatch", "squeue", "sinfo", "scancel", "scontrol":
+        (site / name).symlink_to(Path(__file__).parent / "cluster/awkward_site.sh")
+    return {
+        "PATH": f"{site}{os.pathsep}{os.environ['PATH']}",
+        "SITE": str(site),
+        "SITE_FAULTS": faults,
+        "SITE_LIMIT": str(limit),
+        "SQUEUE_PARTITION": "short",
+        "SBATCH_PARTITION": "nowhere",
+        "SBATCH_JOB_NAME": "mine",
+        "SBATCH_WAIT": "1",
+        "SLURM_MEM_PER_NODE": "100",
+        "SLURM_MEM_PER_GPU": "100",
+    }

@@ -3,13 +3,11 @@
 import getpass
 import os
 import socket
-from typing import Any
+from urllib.parse import urlsplit
 
 from distributed import Scheduler
 from distributed.diagnostics.task_stream import TaskStreamPlugin
 from tornado import web
-
-SCHEDULER_OPTIONS = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
 
 
 def serve_dashboard(scheduler: Scheduler) -> str:
@@ -23,7 +21,7 @@ def serve_dashboard(scheduler: Scheduler) -> str:
             connect(scheduler.http_application, scheduler.http_server, scheduler, prefix="/")
             self.redirect("/status")
 
-    placeholder: Any = web.Application([(r"/(?:status)?", FirstVisit)])
+    placeholder = web.Application([(r"/(?:status)?", FirstVisit)])
     scheduler.http_application.add_application(placeholder)
     scheduler.add_plugin(TaskStreamPlugin(scheduler))  # So that a late visitor sees the earlier tasks.
     return f"http://127.0.0.1:{scheduler.http_server.port}/status"
@@ -31,6 +29,11 @@ def serve_dashboard(scheduler: Scheduler) -> str:
 
 def tunnel_command(address: str) -> str:
     """What to type on a laptop, to reach a dashboard on this host. A compute node is reached through the login node."""
-    port, user, host = address.rpartition(":")[2].partition("/")[0], getpass.getuser(), socket.gethostname()
-    login = os.environ.get("SLURM_SUBMIT_HOST", host)
-    return f"ssh -N -L {port}:127.0.0.1:{port} {'' if login == host else f'-J {user}@{login} '}{user}@{host}"
+    port = urlsplit(address).port
+    user = getpass.getuser()
+    host = socket.gethostname()
+    words = ["ssh", "-N", "-L", f"{port}:127.0.0.1:{port}"]
+    login_host = os.environ.get("SLURM_SUBMIT_HOST", host)
+    if login_host != host:
+        words += ["-J", f"{user}@{login_host}"]
+    return " ".join([*words, f"{user}@{host}"])

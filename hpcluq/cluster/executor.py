@@ -12,12 +12,18 @@ from distributed import Client, KilledWorker, Reschedule, Status, Worker, get_wo
 
 from hpcluq.errors import RunError, WorkerLostError
 
+TIME_MARGIN = 1.2  # A task may take this many times as long as the longest before it.
+CLOSE_SECONDS = 5.0  # What a worker needs after its last task, to hand over its results and close.
+
 _longest: dict[str, float] = {}  # On a worker: the most seconds that a task of each name has taken.
 
 
 class DaskExecutor(Executor):
+    """Unlike Dask's own, it can be failed from outside, and it lets go of each result as soon as it has it."""
+
     def __init__(self, client: Client) -> None:
-        self.client, self.finished = client, 0
+        self.client = client
+        self.finished = 0  # tasks that have returned
         self._pending: set[Future[Any]] = set()
         self._failure: Exception | None = None
 
@@ -46,7 +52,8 @@ class DaskExecutor(Executor):
                 outer.set_exception(
                     WorkerLostError(
                         f"The task {task.key.partition('-')[0]} was on {error.allowed_failures + 1} workers in turn, "
-                        "and each died. It may need more memory than a worker has."
+                        "and each died. It may need more memory than a worker has. On a scheduler of your own, it "
+                        "may also have held the GIL for longer than distributed.scheduler.worker-ttl."
                     )
                 )
             except Exception as error:
@@ -71,18 +78,22 @@ class _WithinWalltime:
     """A worker whose job ends at HPCLUQ_DEADLINE retires, rather than start a task that it may not finish."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.__name__ = function, function.__name__
+        self.function = function
+        self.__name__ = function.__name__
 
     def __call__(self, *arguments: Any) -> Any:
-        began, deadline = time.time(), float(os.environ.get("HPCLUQ_DEADLINE", "inf"))
-        if _longest and began + 1.2 * _longest.get(self.__name__, 0.0) + 5.0 > deadline:
+        began = time.time()
+        deadline = float(os.environ.get("HPCLUQ_DEADLINE", "inf"))
+        longest = _longest.get(self.__name__, 0.0)
+        has_worked = bool(_longest)  # A worker tries at least one task, or a short job would never start any.
+        if has_worked and began + TIME_MARGIN * longest + CLOSE_SECONDS > deadline:
             worker = get_worker()
             worker.loop.add_callback(_retire, worker)
             while worker.status == Status.running:
                 time.sleep(0.05)
             raise Reschedule
         result = self.function(*arguments)
-        _longest[self.__name__] = max(_longest.get(self.__name__, 0.0), time.time() - began)
+        _longest[self.__name__] = max(longest, time.time() - began)
         return result
 
 

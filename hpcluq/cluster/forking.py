@@ -24,8 +24,10 @@ def forking(imports: list[str]) -> Iterator[None]:
 
     Afterwards, this process's environment is as it was, though Dask changes it to start workers.
     """
-    main, environment = sys.modules["__main__"], dict(os.environ)
-    spec, main.__spec__ = getattr(main, "__spec__", None), ModuleSpec("__main__", None)
+    environment = dict(os.environ)
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
     try:
         os.environ.update(ONE_THREAD)
         forkserver.set_forkserver_preload(PRELOAD + imports)

@@ -12,19 +12,16 @@ from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Worker
 from threadpoolctl import threadpool_limits
 
-from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_command
+from hpcluq.cluster.allocation import steps_at_once
+from hpcluq.cluster.dashboard import serve_dashboard, tunnel_command
 from hpcluq.cluster.executor import DaskExecutor
+from hpcluq.cluster.settings import CONFIGURATION, SCHEDULER_OPTIONS
 from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.tls import fresh_credentials, mutual_tls
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import RunError
 
-SETTINGS = {
-    "distributed.worker.multiprocessing-method": "forkserver",
-    # By default every part of a cluster wakes a hundred times a second, on the cores that members need.
-    "distributed.worker.profile.interval": "100ms",
-    "distributed.admin.tick.interval": "250ms",
-}
+STARTS = 3
 
 
 class _LoopbackWorker(Worker):
@@ -42,35 +39,46 @@ def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> 
 
     By default there are enough to fill this machine or, if members run as srun `steps`, the whole allocation.
     """
-    count = count or max(1, (int(os.environ.get("SLURM_NTASKS", CPU_COUNT)) if steps else CPU_COUNT) // ranks)
-    shape: dict[str, Any]
+    if steps:
+        count = steps_at_once(ranks, count)
+    count = count or max(1, CPU_COUNT // ranks)
     with ExitStack() as stack:
-        stack.enter_context(dask.config.set(SETTINGS))
+        stack.enter_context(dask.config.set(CONFIGURATION))
         if threads:
-            shape = {"processes": False, "n_workers": 1, "threads_per_worker": count}
-            shape["worker_class"] = _LoopbackWorker
             stack.enter_context(threadpool_limits(1))
-        else:
-            shape = {"n_workers": count, "threads_per_worker": 1, "env": os.environ | ONE_THREAD}
-            shape |= {"host": "127.0.0.1", "security": mutual_tls(*fresh_credentials())}
-            shape["preload"] = ["hpcluq.cluster.uninterrupted"]
-        cluster = stack.enter_context(_start(shape))
+        cluster = stack.enter_context(_start(_thread_options(count) if threads else _process_options(count)))
         client = stack.enter_context(Client(cluster, set_as_default=False))
         client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.
         if not threads:
             stack.callback(_kill_workers, cluster)
             logging.getLogger("distributed.batched").setLevel(logging.WARNING)  # It reports each killed worker late.
         address = serve_dashboard(cluster.scheduler)
-        remote = os.environ.keys() & {"SLURM_JOB_ID", "SSH_CONNECTION"}
-        yield Workers(DaskExecutor(client), address, tunnel_command(address) if remote else None)
+        far_from_the_user = "SLURM_JOB_ID" in os.environ or "SSH_CONNECTION" in os.environ
+        yield Workers(DaskExecutor(client), address, tunnel_command(address) if far_from_the_user else None)
 
 
-def _start(shape: dict[str, Any]) -> LocalCluster:
+def _thread_options(count: int) -> dict[str, Any]:
+    return {"processes": False, "n_workers": 1, "threads_per_worker": count, "worker_class": _LoopbackWorker}
+
+
+def _process_options(count: int) -> dict[str, Any]:
+    credentials = fresh_credentials()
+    return {
+        "n_workers": count,
+        "threads_per_worker": 1,
+        "env": os.environ | ONE_THREAD,
+        "host": "127.0.0.1",
+        "security": mutual_tls(credentials.certificate, credentials.key),
+        "preload": ["hpcluq.cluster.uninterrupted"],
+    }
+
+
+def _start(options: dict[str, Any]) -> LocalCluster:
     """Dask replaces a worker that dies, except while it starts. So that case is tried again here."""
     quiet: dict[str, Any] = {"silence_logs": logging.CRITICAL, "memory_limit": 0, "dashboard_address": None}
-    for _ in range(3):
+    for _ in range(STARTS):
         try:
-            return LocalCluster(**shape, **quiet, scheduler_kwargs=SCHEDULER_OPTIONS)
+            return LocalCluster(**options, **quiet, scheduler_kwargs=SCHEDULER_OPTIONS)
         except RuntimeError as error:
             cause = error.__cause__ or error
     raise RunError(f"Local workers could not start: {cause}")

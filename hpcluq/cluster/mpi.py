@@ -6,10 +6,14 @@ import threading
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from typing import Any, cast
+from types import ModuleType
+from typing import cast
 
 from hpcluq.cluster.uninterrupted import dask_setup as leave_signals_to_driver
 from hpcluq.errors import InputError
+
+ABORT_SECONDS = 2.0  # How long the ranks may take to end by themselves after an error.
+SIZE_VARIABLES = ("SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE")  # Each launcher's count of tasks.
 
 # The shell's `read` fails if the rank dies without saying goodbye.
 _WATCHDOG = """
@@ -20,7 +24,7 @@ echo "Error: MPI rank $1 died. Finished work is kept; run again to resume." >&2
 """
 
 
-def _mpi(initialise: bool) -> Any:
+def _mpi(*, initialise: bool) -> ModuleType:
     try:
         import mpi4py
 
@@ -33,24 +37,26 @@ def _mpi(initialise: bool) -> Any:
 
 def default_launcher() -> str:
     """srun, with the plug-in that this MPI library speaks."""
-    return f"srun --kill-on-bad-exit=1 --mpi={'pmix' if 'Open MPI' in _mpi(False).Get_library_version() else 'pmi2'}"
+    library = _mpi(initialise=False).Get_library_version()
+    plug_in = "pmix" if "Open MPI" in library else "pmi2"
+    return f"srun --kill-on-bad-exit=1 --mpi={plug_in}"
 
 
 @contextmanager
 def mpi_executor() -> Iterator[Executor | None]:
     """On rank 0, an executor. The other ranks work until it is done, and then get None."""
-    world = _mpi(True).COMM_WORLD
+    world = _mpi(initialise=True).COMM_WORLD
     _check_size(world.size)
     from mpi4py.futures import MPICommExecutor
 
-    if world.rank:
+    if world.rank > 0:
         leave_signals_to_driver()
     with _watchdog(world.rank, world.size), MPICommExecutor(world) as executor:
         try:
             yield cast(Executor | None, executor)
         except BaseException:
             # Closing the executor waits for every rank, and one may be hours from the end of its member.
-            impatience = threading.Timer(2.0, world.Abort, [1])
+            impatience = threading.Timer(ABORT_SECONDS, world.Abort, [1])
             impatience.daemon = True
             impatience.start()
             raise
@@ -59,9 +65,7 @@ def mpi_executor() -> Iterator[Executor | None]:
 def _check_size(size: int) -> None:
     if size > 1:
         return
-    launched = max(
-        int(os.environ.get(name, 1)) for name in ("SLURM_STEP_NUM_TASKS", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE")
-    )
+    launched = max(int(os.environ.get(name, 1)) for name in SIZE_VARIABLES)
     if launched > 1:
         raise InputError(
             f"{launched} tasks were launched, but MPI sees each alone. Give srun an MPI plug-in (--mpi=pmi2 for MPICH, "

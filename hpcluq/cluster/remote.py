@@ -11,12 +11,14 @@ from hpcluq.cluster.executor import DaskExecutor
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import RunError
 
+CONNECT_SECONDS = 10
+
 
 @contextmanager
 def workers_at(address: str, folder: Path, wait: int, say: Callable[[str], None]) -> Iterator[Workers]:
     """A tls:// address takes its certificates from Dask's configuration."""
     try:
-        client = Client(address, set_as_default=False, timeout=10)
+        client = Client(address, set_as_default=False, timeout=CONNECT_SECONDS)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise RunError(f"Can't reach a Dask scheduler at {address}: {error}") from None
     with client, workers_of(client, folder, wait, say) as workers:
@@ -33,8 +35,9 @@ def workers_of(client: Client, folder: Path, wait: int, say: Callable[[str], Non
 
         if not importlib.util.find_spec("hpcluq"):
             return "lacks hpcluq"
-        if (found := importlib.import_module("hpcluq").__version__) != __version__:
-            return f"has hpcluq {found}, not {__version__}"
+        its_version = importlib.import_module("hpcluq").__version__
+        if its_version != __version__:
+            return f"has hpcluq {its_version}, not {__version__}"
         return None if pathlib.Path(path).exists() else f"can't see {path}"
 
     if not client.nthreads():

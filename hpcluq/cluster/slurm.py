@@ -1,194 +1,166 @@
-"""Dask workers as SLURM jobs, through dask-jobqueue. Jobs that end are replaced."""
+"""Dask workers as SLURM jobs of their own. Jobs that end are replaced."""
 
-import logging
-import os
-import socket
-import sys
+import math
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-from dask_jobqueue.slurm import SLURMCluster, SLURMJob
-from distributed import Client, SchedulerPlugin, Security
+from distributed import Scheduler, SchedulerPlugin
 
-from hpcluq.cluster import sbatch
-from hpcluq.cluster.dashboard import SCHEDULER_OPTIONS, serve_dashboard, tunnel_command
-from hpcluq.cluster.executor import DaskExecutor
+from hpcluq.cluster import sbatch, squeue
+from hpcluq.cluster.commands import UnansweredError
+from hpcluq.cluster.partition import node_size
 from hpcluq.cluster.profile import Profile
-from hpcluq.cluster.threads import ONE_THREAD
-from hpcluq.cluster.tls import fresh_credentials, mutual_tls
+from hpcluq.cluster.scheduler import NodeScheduler, node_scheduler
+from hpcluq.cluster.squeue import QueuedJob
 from hpcluq.cluster.workers import Workers
 from hpcluq.errors import InputError, RunError
 
-FRUITLESS_ROUNDS = 3
-
-
-class _Job(SLURMJob):
-    """A job with our own script. dask-jobqueue's leaves paths unquoted, and opens HTTP to other hosts."""
-
-    def __init__(self, *arguments: Any, script: Callable[..., str], **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self._script = script
-
-    async def close(self) -> None:
-        """`slurm_workers` cancels all the jobs in one call."""
-
-    def job_script(self) -> str:
-        return self._script(scheduler=self.scheduler)
+FRUITLESS_ROUNDS = 3  # The run fails once every job has been replaced this often with no task done.
 
 
 @contextmanager
 def slurm_workers(
     count: int | None, ranks: int, profile: Profile, folder: Path, say: Callable[[str], None]
 ) -> Iterator[Workers]:
-    cores = max(1, min(profile.cores // ranks, count or profile.cores))  # Workers in a job.
-    name, logs = sbatch.job_name("worker", folder), folder / "logs"
+    """`count` workers with `ranks` cores each, rounded up to whole jobs. By default there is one job."""
+    job_workers = _workers_in_a_job(count, ranks, profile)
+    job_count = math.ceil((count or job_workers) / job_workers)
+    name = squeue.job_name("worker", folder)
+    logs = folder / "logs"
     logs.mkdir(exist_ok=True)
-    sbatch.cancel(name)  # A killed run's workers have no scheduler to join.
     with ExitStack() as stack:
-        stack.callback(sbatch.cancel, name)
-        keys = Path(stack.enter_context(TemporaryDirectory(prefix="tls-", dir=folder / "run")))
-        security, files = _security(keys)
-        values = {"cores": cores, "ranks": ranks, "python": sys.executable, "one_thread": ONE_THREAD, **files}
-        script = partial(
-            sbatch.render, "worker.sh.j2", profile, name, logs / "worker-%j.log", profile.walltime, **values
+        scheduler = stack.enter_context(node_scheduler(profile, folder))
+        command = [*scheduler.join_command, f"--workers={job_workers}"]
+        log = logs / "worker-%j.log"
+        script = sbatch.render(
+            "worker.sh.j2", profile, name, log, profile.walltime, cores=job_workers * ranks, command=command
         )
-        sbatch.slurm("sbatch", "--test-only", script=script(scheduler=""))
-
-        options: dict[str, Any] = {
-            "job_cls": _Job,
-            "script": script,
-            "cores": 1,
-            "memory": "1GB",
-            "silence_logs": logging.CRITICAL,
-        }
-        cluster = SLURMCluster(**options, security=security, scheduler_options=SCHEDULER_OPTIONS | _listen_on(profile))
-        stack.enter_context(cluster)
-        executor = DaskExecutor(stack.enter_context(Client(cluster, set_as_default=False)))
-        keeper = _Keeper(cluster, executor, profile, name, -(-(count or cores) // cores), logs, say)
-        cluster.scheduler.add_plugin(keeper, name="hpcluq-keeper")
-        thread = threading.Thread(target=keeper.keep, daemon=True)
+        jobs = _WorkerJobs(scheduler, profile, name, script, min(job_count, profile.max_jobs or job_count), logs, say)
+        scheduler.scheduler.add_plugin(jobs, name="hpcluq-worker-jobs")
+        thread = threading.Thread(target=jobs.keep, daemon=True)
         thread.start()
+        stack.callback(jobs.cancel_all)
         stack.callback(thread.join)
-        stack.callback(keeper.closing.set)
-        address = serve_dashboard(cluster.scheduler)
-        yield Workers(executor, address, tunnel_command(address))
+        stack.callback(jobs.closing.set)
+        yield scheduler.workers()
 
 
-def _security(folder: Path) -> tuple[Security, dict[str, Path]]:
-    """Mutual TLS under a fresh key, in files that only their owner can read."""
-    files = {"certificate": folder / "certificate.pem", "key": folder / "key.pem"}
-    for path, content in zip(files.values(), fresh_credentials(), strict=True):
-        with open(path, "x", opener=partial(os.open, mode=0o600)) as file:
-            file.write(content)
-    return mutual_tls(*map(str, files.values())), files
-
-
-def _listen_on(profile: Profile) -> dict[str, Any]:
-    if profile.interface:
-        if profile.interface not in (known := [name for _, name in socket.if_nameindex()]):
-            raise InputError(f"This host has no interface '{profile.interface}'. It has: {', '.join(known)}.")
-        return {"interface": profile.interface}
-    partition = [f"--partition={profile.partition}"] if profile.partition else []
-    return {"host": address_facing(sbatch.slurm("sinfo", "--noheader", "--Node", "--format=%o", *partition).split())}
-
-
-def address_facing(nodes: Iterable[str]) -> str:
-    """This host's address on its route to the nodes. Its own name may stand for loopback, or for a public network."""
-    for node in dict.fromkeys(nodes):
-        with suppress(OSError), socket.socket(type=socket.SOCK_DGRAM) as probe:
-            probe.connect((node, 9))  # This sends nothing.
-            if not (address := probe.getsockname()[0]).startswith("127."):
-                return address
-    return socket.gethostbyname(socket.gethostname())
+def _workers_in_a_job(count: int | None, ranks: int, profile: Profile) -> int:
+    """A node that is charged whole is filled. On shared nodes, small jobs start soonest."""
+    size = node_size(profile)
+    if size.whole and size.cores:
+        return max(1, size.cores // ranks)
+    most = max(1, (profile.cores or 1) // ranks)
+    return min(most, count or most)
 
 
 @dataclass(eq=False)
-class _Keeper(SchedulerPlugin):
-    """Keeps the jobs coming, and fails the run if they bring no progress."""
+class _WorkerJobs(SchedulerPlugin):
+    """Keeps `wanted` jobs in the queue, and fails the run if they bring no progress."""
 
-    cluster: SLURMCluster
-    executor: DaskExecutor
+    scheduler: NodeScheduler
     profile: Profile
     job_name: str
-    jobs: int
+    script: str
+    wanted: int
     logs: Path
     say: Callable[[str], None]
     closing: threading.Event = field(default_factory=threading.Event)
-    connected: set[str] = field(default_factory=set)
-    started: dict[str, float] = field(default_factory=dict)
+    submitted: set[str] = field(default_factory=set)  # ids of this run's jobs that have not ended
+    connected: set[str] = field(default_factory=set)  # ids of the jobs from which a worker has ever come
+    started: dict[str, float] = field(default_factory=dict)  # when each job was first seen to run
     fruitless: int = 0  # jobs that have ended since a task last did
-    finished: int = 0
+    finished_tasks: int = 0
+    refusal: RunError | None = None  # why the last submission failed
     last_running: float = field(default_factory=time.monotonic)
     last_said: str = ""
 
-    def add_worker(self, scheduler: Any, worker: str) -> None:
-        self.connected.add(str(scheduler.workers[worker].name).partition("-")[0])
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        job_id = str(scheduler.workers[worker].name).partition("-")[0]
+        self.connected.add(job_id)
 
     def keep(self) -> None:
-        try:
-            self._scale()
-            for queue in sbatch.watch(self.job_name, self.closing):
-                self._check_waiting(queue)
-                self._replace_ended(queue)
-        except Exception as error:
-            self.executor.fail(
-                error if isinstance(error, RunError) else RunError(f"Can't submit a worker job. {error}")
+        """Watch the queue until `closing` is set. Workers that are connected carry on while SLURM is silent."""
+        while not self.closing.is_set():
+            try:
+                for jobs in squeue.watch(self.job_name, self.closing):
+                    self._tend(squeue.unended(jobs))
+            except Exception as error:
+                if not (isinstance(error, UnansweredError) and self.scheduler.worker_names()):
+                    self.scheduler.executor.fail(error)
+                    return
+
+    def cancel_all(self) -> None:
+        """If SLURM can't be reached, the workers end by themselves on finding the scheduler gone."""
+        with suppress(InputError, UnansweredError):
+            squeue.cancel_all(self.job_name)
+
+    def _tend(self, jobs: list[QueuedJob]) -> None:
+        # A killed run's workers have no scheduler to join. A submission that timed out may have left a twin.
+        squeue.cancel(job for job in jobs if job.id not in self.submitted | self.connected)
+        ours = [job for job in jobs if job.id in self.submitted]
+        for job in ours:
+            self._check_job(job)
+        self._note_ended(ours)
+        self._submit_missing()
+        self._check_waiting(ours)
+
+    def _check_job(self, job: QueuedJob) -> None:
+        if job.hopeless:
+            raise RunError(f"Worker job {job.id} can never start: SLURM says {job.reason}. Check the profile.")
+        if job.state != "RUNNING" or job.id in self.connected:
+            return
+        started = self.started.setdefault(job.id, time.monotonic())
+        if time.monotonic() - started <= self.profile.connect_wait:
+            return
+        if not self.scheduler.worker_names():
+            raise RunError(
+                f"Worker job {job.id} has run for {self.profile.connect_wait} s without connecting. Check the "
+                f"profile's interface and setup. {self._log_end(job.id)}"
             )
+        squeue.cancel([job])  # One bad node should not end the run.
 
-    def _scale(self) -> None:
-        async def submit() -> None:
-            await self.cluster  # It forgets the ended jobs, whose names the new ones may take.
-            while len(self.cluster.worker_spec) < self.jobs:
-                self.cluster.worker_spec.update(self.cluster.new_worker_spec())
-            await self.cluster
-
-        self.cluster.sync(submit)
-
-    def _log(self, job: str) -> str:
-        path = self.logs / f"worker-{job}.log"
-        return f"{path} ends:\n{sbatch.log_tail(path)}"
-
-    def _check_waiting(self, queue: dict[str, sbatch.Queued]) -> None:
-        now = time.monotonic()
-        for job, queued in queue.items():
-            if queued.hopeless:
-                raise RunError(f"Worker job {job} can never start: SLURM says {queued.reason}. Check the profile.")
-            if queued.state == "RUNNING":
-                self.last_running = now
-                if job not in self.connected and now - self.started.setdefault(job, now) > self.profile.connect_wait:
-                    if self.cluster.scheduler.workers:  # One bad node should not end the run.
-                        sbatch.slurm("scancel", "--quiet", job)
-                        continue
-                    raise RunError(
-                        f"Worker job {job} has run for {self.profile.connect_wait} s without connecting. Check the "
-                        f"profile's interface and setup. {self._log(job)}"
-                    )
-        if queue and self.last_running < now:
-            reasons = ", ".join(sorted({queued.reason for queued in queue.values()}))
-            if now - self.last_running > self.profile.queue_wait:
-                raise RunError(f"No worker job started within queue_wait, {self.profile.queue_wait} s ({reasons}).")
-            if reasons != self.last_said:
-                self.last_said = reasons
-                self.say(f"Waiting for worker jobs to start ({reasons}).")
-
-    def _replace_ended(self, queue: dict[str, sbatch.Queued]) -> None:
-        if self.executor.finished > self.finished:
-            self.finished, self.fruitless = self.executor.finished, 0
-        ended = {key: job.job_id for key, job in self.cluster.workers.items() if job.job_id not in queue}
-        for key, job in ended.items():
+    def _note_ended(self, jobs: list[QueuedJob]) -> None:
+        if self.scheduler.executor.finished > self.finished_tasks:
+            self.finished_tasks = self.scheduler.executor.finished
+            self.fruitless = 0
+        working = {name.partition("-")[0] for name in self.scheduler.worker_names()}
+        for job_id in self.submitted - {job.id for job in jobs} - working:
+            self.submitted.remove(job_id)
             self.fruitless += 1
-            if self.fruitless >= FRUITLESS_ROUNDS * self.jobs:
-                cause = "Does a member need more time or memory than a job has?" if job in self.connected else ""
+            if self.fruitless >= FRUITLESS_ROUNDS * self.wanted:
+                hint = "Does a member need more time or memory than a job has? " if job_id in self.connected else ""
                 raise RunError(
-                    f"{self.fruitless} worker jobs in a row ended with no task done. {cause} {self._log(job)}"
+                    f"{self.fruitless} worker jobs in a row ended with no task done. {hint}{self._log_end(job_id)}"
                 )
-            del self.cluster.worker_spec[key]
-        if ended:
-            self._scale()
+
+    def _submit_missing(self) -> None:
+        """A refusal ends the run only if it has no job left, and the cause is not a full queue."""
+        self.refusal = None
+        while len(self.submitted) < self.wanted and not self.closing.is_set():
+            try:
+                self.submitted.add(sbatch.Submission(self.script, self.job_name).send(self.closing))
+            except RunError as error:
+                if not self.submitted and not isinstance(error, sbatch.QueueFullError):
+                    raise
+                self.refusal = error
+                return
+
+    def _check_waiting(self, jobs: list[QueuedJob]) -> None:
+        if any(not job.pending for job in jobs):
+            self.last_running = time.monotonic()
+            return
+        reasons = squeue.reasons(jobs) or str(self.refusal or "")
+        if time.monotonic() - self.last_running > self.profile.queue_wait:
+            raise RunError(f"No worker job started within queue_wait, {self.profile.queue_wait} s ({reasons}).")
+        if reasons and reasons != self.last_said:
+            self.last_said = reasons
+            self.say(f"Waiting for worker jobs to start ({reasons}).")
+
+    def _log_end(self, job_id: str) -> str:
+        path = self.logs / f"worker-{job_id}.log"
+        return f"{path} ends:\n{sbatch.log_tail(path)}"

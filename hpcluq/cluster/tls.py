@@ -1,5 +1,6 @@
 """Mutual TLS for one run's scheduler, workers and client."""
 
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cryptography import x509
@@ -9,12 +10,21 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 from distributed import Security
 
 
-def fresh_credentials() -> tuple[str, str]:
-    """A self-signed certificate and its key, as PEM.
+@dataclass(frozen=True)
+class Credentials:
+    """Each as PEM text."""
+
+    certificate: str
+    key: str
+
+
+def fresh_credentials() -> Credentials:
+    """A self-signed certificate and its key.
 
     Dask's own take a twentieth of a second to make, and a node whose clock is behind ours refuses them.
     """
-    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    key = ec.generate_private_key(ec.SECP256R1())
+    now = datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "hpcluq")])
     certificate = x509.CertificateBuilder(
         issuer_name=name,
@@ -24,7 +34,7 @@ def fresh_credentials() -> tuple[str, str]:
         not_valid_before=now - timedelta(days=1),
         not_valid_after=now + timedelta(days=365),
     ).sign(key, hashes.SHA256())
-    return (
+    return Credentials(
         certificate.public_bytes(Encoding.PEM).decode(),
         key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()).decode(),
     )

@@ -7,5 +7,5 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
-    dashboard: str | None = None
-    tunnel: str | None = None
+    dashboard: str | None = None  # its address
+    tunnel: str | None = None  # the ssh command that reaches it

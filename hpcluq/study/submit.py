@@ -1,69 +1,240 @@
-"""A batch script that runs a study."""
+"""Hand a study to SLURM: as one job, or as a chain of jobs that each go on where the last ran out of time."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-from hpcluq.cluster import sbatch
+from hpcluq.cluster import sbatch, squeue
 from hpcluq.cluster.mpi import default_launcher
-from hpcluq.errors import InputError
+from hpcluq.cluster.partition import Shape, fill_nodes, node_size
+from hpcluq.cluster.profile import Profile
+from hpcluq.errors import InputError, RunError, suggest
+from hpcluq.store.files import read_json, write_json
+from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
 from hpcluq.study.driver import Options, check_output
 from hpcluq.study.plan import Plan
 
+CLUSTERS = ("allocation", "slurm", "mpi", "local")
 
-def job_script(plan: Plan, options: Options, arguments: Sequence[str]) -> str:
-    """`arguments` go to `hpcluq run` as they are. What that run would refuse is refused now, not after the queue."""
-    profile, out, workers = options.profile, options.out.absolute(), options.workers or 1
-    check_output(plan, options)
-    for ensemble in () if options.discard else plan.ensembles:
-        ensemble.guard(Store(out))
 
-    # Members that are steps or jobs of their own need only a driver, which then does the analysis itself.
-    cluster = options.cluster if plan.launch == "worker" else "local"
-    command = [sys.executable, "-m", "hpcluq", "run", *arguments, f"--out={out}", f"--cluster={cluster}"]
-    seconds, partition = profile.walltime, profile.partition
-    values: dict[str, Any]
-    match cluster:
-        case "mpi":
-            template, values = (
-                "mpi.sh.j2",
-                {"workers": workers, "ranks": plan.ranks, "launcher": profile.launcher or default_launcher()},
+@dataclass(frozen=True)
+class Request:
+    """What a study's job asks of SLURM, and the `--cluster` and `--workers` with which it runs the study."""
+
+    cluster: str
+    workers: int | None
+    nodes: int = 1
+    tasks: int = 1
+    cores: int = 1  # for each task
+    drives_jobs: bool = False  # Whether the work is done in further jobs, which this one submits.
+
+    def __str__(self) -> str:
+        if self.drives_jobs:
+            return "a driver, which submits further jobs"
+        workers = self.tasks - 1 if self.cluster == "mpi" else self.workers
+        return f"{_count(workers or 1, 'worker')} on {_count(self.nodes, 'node')}"
+
+
+@dataclass(frozen=True)
+class Submitted:
+    """What `status` needs to know of a study's job before that job has run anything."""
+
+    job: str
+    earlier_run: str  # `run_identity` of the folder's latest run when the job was submitted
+
+    def write(self, out: Path) -> None:
+        write_json(out / "run/submitted.json", asdict(self))
+
+    @classmethod
+    def read(cls, out: Path) -> "Submitted | None":
+        fields = read_json(out / "run/submitted.json")
+        return cls(**fields) if fields else None
+
+
+@dataclass(frozen=True)
+class StudyJobs:
+    """`arguments` go to `hpcluq run` as they are. With `chain`, so many jobs are queued in a row, and none requeues."""
+
+    options: Options
+    arguments: Sequence[str]
+    request: Request
+    chain: int | None = None
+
+    @classmethod
+    def of(
+        cls, plan: Plan, options: Options, arguments: Sequence[str], nodes: int | None = None, chain: int | None = None
+    ) -> "StudyJobs":
+        """What the run would refuse is refused now, and not after the queue."""
+        check_output(plan, options)
+        if not options.discard:
+            for ensemble in plan.ensembles:
+                ensemble.guard(Store(options.out.absolute()))
+        return cls(options, arguments, _request(plan, options, nodes), chain)
+
+    @property
+    def out(self) -> Path:
+        return self.options.out.absolute()
+
+    @property
+    def name(self) -> str:
+        return squeue.job_name("study", self.out)
+
+    def script(self, first: bool = True) -> str:
+        """Only the `first` job of a chain discards or retries members."""
+        profile = self.options.profile
+        request = self.request
+        seconds = profile.walltime
+        partition = profile.partition
+        if request.drives_jobs:
+            seconds = profile.driver_walltime or seconds
+            partition = profile.driver_partition or partition
+        command = [sys.executable, "-m", "hpcluq", "run", *self.arguments]
+        command += [f"--out={self.out}", f"--cluster={request.cluster}"]
+        if request.workers:
+            command.append(f"--workers={request.workers}")
+        flags = {"--discard": self.options.discard, "--retry": self.options.retry}
+        with_mpi = request.cluster == "mpi"
+        return sbatch.render(
+            "mpi.sh.j2" if with_mpi else "driver.sh.j2",
+            profile,
+            self.name,
+            log_path(self.out, "%j"),
+            seconds,
+            partition=partition,
+            nodes=request.nodes,
+            tasks=request.tasks,
+            cores=request.cores,
+            margin=min(profile.margin, seconds // 4),
+            requeues=0 if self.chain else profile.requeues,
+            launcher=(profile.launcher or default_launcher()) if with_mpi else None,
+            command=command,
+            once=[flag for flag, given in flags.items() if given and first],
+        )
+
+    def submit(self, say: Callable[[str], None]) -> list[str]:
+        """Returns the new jobs' ids. Each waits until all before it have ended with the study unfinished."""
+        earlier = [job.id for job in squeue.unended(next(squeue.watch(self.name)))]
+        if earlier and not self.chain:
+            raise InputError(
+                f"Job {', '.join(earlier)} is queued or running for {self.options.out} already. "
+                "To queue one more behind it, give --chain 1."
             )
-        case "slurm":
-            template, values = "driver.sh.j2", {"tasks": 1, "cores": 1}
-            seconds, partition = profile.driver_walltime or seconds, profile.driver_partition or partition
-        case "local":
-            template, values = "driver.sh.j2", {"tasks": 1, "cores": 1}
-            if plan.launch != "jobs":
-                values["tasks" if plan.launch == "srun" else "cores"] = workers * plan.ranks
-        case _:
-            raise InputError("To submit a study, --cluster must be slurm, mpi or local.")
-    return sbatch.render(
-        template,
-        profile,
-        sbatch.job_name("study", out),
-        log_path(out, "%j"),
-        seconds,
-        partition=partition,
-        margin=min(profile.margin, seconds // 4),
-        command=command + [f"--workers={options.workers}"] * bool(options.workers and cluster != "mpi"),
-        once=["--discard"] * options.discard + ["--retry"] * options.retry,
-        **values,
-    )
+        self._make_folders()
+        submitted: list[str] = []
+        for _ in range(self.chain or 1):
+            try:
+                submitted.append(self._submit_behind(earlier + submitted, not submitted, say))
+            except sbatch.QueueFullError as error:
+                raise RunError(f"The site's limit on your queued jobs is reached. {error}") from None
+        return submitted
 
+    def _submit_behind(self, earlier: list[str], first: bool, say: Callable[[str], None]) -> str:
+        if earlier:
+            after = [f"--dependency=singleton,afternotok:{':'.join(earlier)}", "--kill-on-invalid-dep=yes"]
+            job_id = sbatch.Submission(self.script(first), self.name, options=after).send()
+            say(f"Submitted job {job_id}, to go on if the study is unfinished after job {earlier[-1]}.")
+            return job_id
+        earlier_run = run_identity(self.out)
+        job_id = sbatch.Submission(self.script(first), self.name).send()
+        Submitted(job_id, earlier_run).write(self.out)
+        say(f"Submitted job {job_id}: {self.request}. Its log will be {log_path(self.options.out, job_id)}.")
+        return job_id
 
-def submit_job(script: str, out: Path) -> str:
-    """Returns the job's id."""
-    if queued := sbatch.queue(sbatch.job_name("study", out)):
-        raise InputError(f"Job {', '.join(queued)} is queued or running for {out} already.")
-    try:
-        log_path(out, "").parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Can't write to {out}: {error}") from None
-    return sbatch.submit(script)
+    def _make_folders(self) -> None:
+        try:
+            for name in ("logs", "run"):
+                (self.out / name).mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise InputError(f"Can't write to {self.options.out}: {error}") from None
 
 
 def log_path(out: Path, job: str) -> Path:
     return out / "logs" / f"study-{job}.log"
+
+
+def run_identity(out: Path) -> str:
+    """Text that changes whenever a new run takes the folder."""
+    run = last_run(out)
+    return f"{run.get('host')} {run.get('pid')} {run.get('started')}"
+
+
+def _request(plan: Plan, options: Options, nodes: int | None) -> Request:
+    cluster = options.cluster
+    if cluster not in CLUSTERS:
+        raise InputError(f"A study can't be submitted with --cluster {cluster}. {suggest(cluster, CLUSTERS)}")
+    if plan.launch == "jobs" or (plan.launch == "worker" and cluster == "slurm"):
+        return _driver_request(plan, options, nodes)
+    if plan.launch == "srun":
+        shape = _shape(plan, options, nodes)
+        return Request("local", shape.workers, shape.nodes, tasks=shape.workers * plan.ranks)
+    if cluster == "mpi":
+        return _mpi_request(plan, options, nodes)
+    if cluster == "local":
+        if nodes not in (None, 1):
+            raise InputError("--cluster local uses one node. Leave it out to use several.")
+        if options.workers:
+            return Request("local", options.workers, tasks=options.workers, cores=plan.ranks)
+        nodes = 1
+    shape = _shape(plan, options, nodes)
+    _check_member_fits(plan, options.profile)
+    return Request("local" if shape.nodes == 1 else "allocation", shape.workers, shape.nodes, shape.workers, plan.ranks)
+
+
+def _shape(plan: Plan, options: Options, nodes: int | None) -> Shape:
+    """Left to itself on a shared node, a study takes no more workers than it has members."""
+    size = node_size(options.profile)
+    shape = fill_nodes(size, plan.ranks, options.workers, nodes)
+    if options.workers or shape.nodes > 1 or size.whole or not plan.ensembles:
+        return shape
+    return Shape(1, min(shape.workers, max(ensemble.members for ensemble in plan.ensembles)))
+
+
+def _check_member_fits(plan: Plan, profile: Profile) -> None:
+    cores = node_size(profile).cores if plan.ranks > 1 else None
+    if cores and plan.ranks > cores:
+        raise InputError(
+            f"A member takes {plan.ranks} cores, but a job has {cores} on a node. "
+            "With --set model.launch=srun, a member may span nodes."
+        )
+
+
+def _mpi_request(plan: Plan, options: Options, nodes: int | None) -> Request:
+    """Rank 0 drives, so there is one task more than there are workers."""
+    _check_member_fits(plan, options.profile)
+    size = node_size(options.profile)
+    shape = fill_nodes(size, plan.ranks, options.workers + 1 if options.workers else None, nodes)
+    if shape.workers < 2:
+        shape = fill_nodes(size, plan.ranks, 2, nodes)
+    return Request("mpi", None, shape.nodes, tasks=shape.workers, cores=plan.ranks)
+
+
+def _driver_request(plan: Plan, options: Options, nodes: int | None) -> Request:
+    as_arrays = plan.launch == "jobs"
+    choice = 'launch = "jobs"' if as_arrays else "--cluster slurm"
+    remedy = "give --set model.launch=srun" if as_arrays else "leave out --cluster"
+    if not options.profile.nested_sbatch:
+        raise InputError(
+            f"With {choice}, the study's job would submit further jobs, which this site forbids. To run in one job, "
+            f"{remedy}. Or use `hpcluq run` on a login node, if the site allows that."
+        )
+    if nodes:
+        raise InputError(f"--nodes sizes one job, but {choice} makes many. Give --workers, or {remedy}.")
+    return Request("local" if as_arrays else "slurm", options.workers, drives_jobs=True)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def job_script(plan: Plan, options: Options, arguments: Sequence[str]) -> str:
+    return StudyJobs.of(plan, options, arguments).script()
+
+
+def submit_job(script: str, out: Path) -> str:
+    name = squeue.job_name("study", out)
+    if squeue.unended(squeue.look(name)):
+        raise InputError(f"A job is queued or running for {out} already.")
+    (out / "logs").mkdir(parents=True, exist_ok=True)
+    return sbatch.Submission(script, name).send()

@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +22,7 @@ from hpcluq.store.records import Record, Records
 
 RECORDS = "records"
 _VARIABLES = "variables"  # The record of the arrays that are not cut into blocks.
+_EVERY = slice(None)
 
 Arrays = Mapping[str, NDArray[Any]]
 Variables = Mapping[str, tuple[tuple[str, ...], Any]]  # name: (dimensions, values)
@@ -35,11 +37,12 @@ class DamagedError(RunError):
 
 @dataclass(frozen=True)
 class Column:
-    """An array whose first dimension is `member`. Rows that are not written read as `fill`."""
+    """An array with a row for each member, or for each node. Rows that are not written read as `fill`."""
 
     shape: Mapping[str, int] = field(default_factory=dict)
     fill: Any = np.nan  # Its type is the array's.
     attributes: Mapping[str, Any] = field(default_factory=dict)
+    chunk: Mapping[str, int] = field(default_factory=dict)  # Further cuts, so that a few nodes can be read alone.
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,13 @@ class Layout:
     columns: Mapping[str, Column] = field(default_factory=dict)
     members: int = 0
     block: int = 1
+    by_node: bool = False  # Whether `members` and `block` count a mesh's nodes, which are the columns' last dimension.
+
+    def dimensions(self, column: Column, length: int) -> dict[str, int]:
+        """A column's, in order, with this length along the one that is cut into blocks."""
+        if self.by_node:
+            return {**column.shape, "node": length}
+        return {"member": length, **column.shape}
 
 
 @dataclass(frozen=True)
@@ -102,9 +112,9 @@ class Group:
         self.remove()
         zarr.open_group(self.store, path=self.name, mode="a", zarr_format=3)
         for name, column in layout.columns.items():
-            row_shape = tuple(column.shape.values())
-            dimensions = ("member", *column.shape)
-            self._create(name, dimensions, (layout.members, *row_shape), (layout.block, *row_shape), column)
+            shape = layout.dimensions(column, layout.members)
+            chunk = layout.dimensions(column, layout.block) | dict(column.chunk)
+            self._create(name, tuple(shape), tuple(shape.values()), tuple(chunk.values()), column)
         self.write_variables(layout.variables)
         attributes = dict(layout.attributes)
         if layout.columns:
@@ -140,20 +150,17 @@ class Group:
                 flush(self.path / name / "zarr.json")
         self.update({"members": members})
 
-    def read(self, name: str, rows: slice | Ints = slice(None)) -> NDArray[Any]:
-        """Rows that must have been written. Zarr alone would read a lost chunk as the fill value."""
+    def read(self, name: str, rows: slice | Ints = _EVERY, nodes: slice = _EVERY) -> NDArray[Any]:
+        """Rows that must have been written. Zarr alone would read a lost chunk as the fill value.
+
+        `nodes` narrows the last dimension of an array that has several.
+        """
         try:
             array = self._open(name)
-            if array.ndim == 0:
-                self._chunk(name, array, 0).stat()
-                return np.asarray(array[...])
-            wanted = np.arange(*rows.indices(array.shape[0])) if isinstance(rows, slice) else rows
-            shape = (len(wanted), *array.shape[1:])
-            if 0 in shape:
-                return np.empty(shape, array.dtype)
-            for index in np.flatnonzero(np.bincount(wanted // array.chunks[0])):
-                self._chunk(name, array, int(index)).stat()
-            return np.asarray(array.oindex[rows])
+            selection: list[slice | Ints] = [rows, *[_EVERY] * (array.ndim - 2), nodes][: array.ndim]
+            for key in _chunk_keys(array, selection):
+                (self.path / name / key).stat()
+            return np.asarray(array.oindex[tuple(selection)])
         except (FileNotFoundError, ValueError) as error:
             raise DamagedError(self.name, f"{self.path / name} is damaged or incomplete: {error}") from None
 
@@ -171,8 +178,10 @@ class Group:
     def write_block(self, index: int, arrays: Arrays, partial: Any = None, complete: bool = True) -> None:
         """Write one block's chunks in the order given, and then its record, which keeps the task's `partial`."""
         self._check_lease()
-        chunks = [self._write_chunk(name, index, values) for name, values in arrays.items()]
-        rows = len(next(iter(arrays.values())))
+        chunks = []
+        for name, values in arrays.items():
+            files, rows = self._write_chunks(name, index, values)
+            chunks += files
         self.records.write(index, chunks, {"rows": rows, "complete": complete, "partial": partial})
 
     def completed(self, index: int, rows: slice) -> Record | None:
@@ -214,22 +223,30 @@ class Group:
     def _open(self, name: str, mode: Literal["r", "r+"] = "r") -> zarr.Array:
         return zarr.open_array(self.path / name, mode=mode, zarr_format=3)
 
-    def _chunk(self, name: str, array: zarr.Array, index: int) -> Path:
-        """The file of a block. A scalar's one chunk has no coordinates."""
-        coordinates = (index, *[0] * array.ndim)[: array.ndim]
-        return self.path / name / array.metadata.encode_chunk_key(coordinates)
+    def _write_chunks(self, name: str, index: int, values: NDArray[Any]) -> tuple[list[Path], int]:
+        """Write a block of one column. Returns its files, and its length.
 
-    def _write_chunk(self, name: str, index: int, values: NDArray[Any]) -> Path:
-        """Zarr encodes it in memory. On a disk, Zarr would replace the old chunk before the new one was flushed."""
+        Zarr encodes it in memory. On a disk, Zarr would replace the old chunk before the new one was flushed.
+        """
         metadata = json.loads((self.path / name / "zarr.json").read_bytes())
         encoded: dict[str, Any] = {}
         array = zarr.Array.from_dict(StorePath(MemoryStore(encoded)), metadata)
         array = array.with_config({"write_empty_chunks": True})
-        start = index * array.chunks[0]
-        array[start : start + len(values)] = values
-        chunk = self._chunk(name, array, index)
-        write_bytes(chunk, memoryview(encoded[chunk.name].as_numpy_array()))
-        return chunk
+        axis = 0 if metadata["dimension_names"][0] == "member" else array.ndim - 1
+        start = index * array.chunks[axis]
+        array[(*[_EVERY] * axis, slice(start, start + values.shape[axis]))] = values
+        for key, chunk in encoded.items():
+            write_bytes(self.path / name / key, memoryview(chunk.as_numpy_array()))
+        return [self.path / name / key for key in encoded], values.shape[axis]
+
+
+def _chunk_keys(array: zarr.Array, selection: list[slice | Ints]) -> list[str]:
+    """The chunks that hold a selection, which has an entry for each dimension."""
+    touched = []
+    for wanted, length, chunk in zip(selection, array.shape, array.chunks, strict=True):
+        indices = np.arange(*wanted.indices(length)) if isinstance(wanted, slice) else wanted
+        touched.append(np.flatnonzero(np.bincount(indices // chunk)).tolist())
+    return [array.metadata.encode_chunk_key(coordinates) for coordinates in product(*touched)]
 
 
 def _blank(data: NDArray[Any]) -> Any:

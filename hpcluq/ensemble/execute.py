@@ -108,7 +108,10 @@ class Executed(Simulated):
 
     def _run_as_jobs(self, job: Job, missing: list[int]) -> None:
         job.touch(self.name)
-        jobs, first = MemberJobs(self.recipe, self.parameters, job.profile, job.workers or THROTTLE), set(self._probes)
+        jobs, first = (
+            MemberJobs(self.recipe, self.parameters, job.profile, job.workers or THROTTLE, job.say),
+            set(self._probes),
+        )
         with jobs:
             ended = jobs.run(sorted(missing, key=lambda member: member not in first))
             group = job.store[self.name]

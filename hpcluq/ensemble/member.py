@@ -5,9 +5,7 @@ and can be read again in another way.
 """
 
 import json
-import pickle
 import shutil
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -152,8 +150,3 @@ class ProgramRecipe(Recipe):
     def stored(self, members: Ints) -> None:
         for member in members.tolist() if self.model.keep == "failed" else ():
             shutil.rmtree(self.folder(member), ignore_errors=True)
-
-
-if __name__ == "__main__":  # One task of a job array: the file that lists its members, and its place in that list.
-    recipe, members, parameters = pickle.loads(Path(sys.argv[1]).read_bytes())
-    recipe.output(members[int(sys.argv[2])], parameters[int(sys.argv[2])])

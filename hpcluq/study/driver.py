@@ -30,7 +30,7 @@ class Options:
     """How to run a study. None of these changes its results."""
 
     out: Path
-    cluster: Any = "local"  # or "slurm", a scheduler's address, a Dask client, or an executor
+    cluster: Any = "local"  # or "allocation", "slurm", a scheduler's address, a Dask client, or an executor
     workers: int | None = None
     profile: Profile = field(default_factory=Profile)
     discard: bool = False
@@ -99,6 +99,12 @@ def _workers(plan: Plan, options: Options, observer: Observer) -> AbstractContex
             return nullcontext(Workers(options.cluster))
         case "local":
             return _local_workers(plan, None if plan.launch == "jobs" else options.workers)
+        case "allocation" if plan.launch != "worker":
+            return _local_workers(plan, None if plan.launch == "jobs" else options.workers)
+        case "allocation":
+            from hpcluq.cluster.held_nodes import allocation_workers
+
+            return allocation_workers(options.workers, plan.ranks, options.profile, folder, observer.say)
         case "slurm":
             from hpcluq.cluster.slurm import slurm_workers
 

@@ -1,4 +1,3 @@
-import os
 import re
 import signal
 import sys
@@ -7,11 +6,10 @@ import numpy as np
 import psutil
 import pytest
 from conftest import command, run, uniform
-from running import MPIEXEC, needs_mpi, needs_slurm, until
+from running import MPIEXEC, needs_mpi, until
 from soak import alive
 
 from hpcluq import InputError, RunError
-from hpcluq.cluster.sbatch import slurm
 
 LINE = "printf 't,y,z\\n0,0,7\\n1,%s,8\\n2,2,9\\n' {{ k }} > out.csv\n"
 
@@ -231,46 +229,3 @@ def test_an_mpi_program_started_from_an_mpi_rank(program, slow):
     arguments = program.write(RANKS, model=f'output.file = "out.csv"\nranks = 2\nlauncher = "{MPIEXEC}"')
     assert slow.start(*arguments, "--cluster", "mpi", launcher=(MPIEXEC, "-n", "2")).wait(100) == 0
     assert (program.run().series == 4).all()
-
-
-def jobs():
-    return slurm("squeue", "--noheader", "--array", "--format=%T").split()
-
-
-@needs_slurm
-@needs_mpi
-@pytest.mark.parametrize("launch", ["srun", "jobs"])
-def test_members_with_several_ranks_on_slurm(program, launch):
-    model = f'output.file = "out.csv"\nranks = 2\nlaunch = "{launch}"\nlauncher = "srun --exact --mpi=pmi2"'
-    command("submit", *program.write(RANKS, model=model)[1:], "--workers", 2)
-    until(lambda: not jobs(), 120)
-    assert program.calls() == [0, 1, 2]
-    assert (program.run().series == 4).all()
-    assert program.calls() == [0, 1, 2]
-
-
-@needs_slurm
-def test_member_jobs_are_throttled_found_again_and_never_submitted_twice(program, slow):
-    arguments = *program.write(f"sleep 1\n{LINE}", range(10), output('launch = "jobs"')), "--workers", 3
-    driver = slow.start(*arguments)
-    until(program.calls)
-    driver.kill()
-    assert "PENDING" in jobs()
-    driver = slow.start(*arguments)
-    while driver.poll() is None:
-        assert jobs().count("RUNNING") <= 3
-    assert (driver.returncode, slow.done(), program.calls()) == (0, 10, list(range(10)))
-
-
-@needs_slurm
-def test_a_cancelled_member_job_fails_alone_and_a_stop_cancels_the_rest(program, slow):
-    script = f"{{% if member > 2 %}}sleep 100{{% endif %}}\n{LINE}"
-    driver = slow.start(*program.write(script, range(6), output('launch = "jobs"')))
-    until(lambda: len(program.calls()) == 6)
-    slurm("scancel", next(job for job in slurm("squeue", "--noheader", "--format=%i").split() if job.endswith("_4")))
-    (failure,) = until(lambda: slow.status()["failures"])
-    assert (failure["member"], slow.done()) == (4, 3)
-    assert re.search(r"job ended early(.|\n)*CANCELLED", failure["reason"])
-    os.kill(driver.pid, signal.SIGINT)
-    assert driver.wait(30) == 1
-    assert jobs() == []

@@ -32,7 +32,8 @@ Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=100_000, metavar="N", help="How many members run at once.")]
 Site = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Site settings. Default: ~/.config/hpcluq/profile.toml.")
+    Path | None,
+    typer.Option(metavar="FILE", help="Site settings, or a shipped site. Default: ~/.config/hpcluq/profile.toml."),
 ]
 Report = Annotated[bool, typer.Option(help="Write DIR/report.html.")]
 Discard = Annotated[bool, typer.Option("--discard", help="Let a changed study replace finished members.")]
@@ -77,7 +78,9 @@ def run(
     study: StudyFile,
     out: Out = None,
     overrides: Overrides = None,
-    cluster: Annotated[str, typer.Option(metavar="local|slurm|mpi|ADDRESS", help="Where the workers are.")] = "local",
+    cluster: Annotated[
+        str, typer.Option(metavar="local|allocation|slurm|mpi|ADDRESS", help="Where the workers are.")
+    ] = "local",
     workers: Workers = None,
     profile: Site = None,
     report: Report = True,
@@ -94,8 +97,10 @@ def run(
             if where is None:  # This rank was a worker, and its work is done.
                 return
             stack.enter_context(_messages())  # The message must be out before the ranks are ended.
-        elif ":" not in where and where not in ("local", "slurm"):
-            raise InputError(f"--cluster must be local, slurm, mpi, or an address like tls://host:8786, not '{where}'.")
+        elif ":" not in where and where not in ("local", "allocation", "slurm"):
+            raise InputError(
+                f"--cluster must be local, allocation, slurm, mpi, or an address like tls://host:8786, not '{where}'."
+            )
 
         from hpcluq.report.terminal import show_summary, watching
         from hpcluq.study.driver import Options, default_out, execute
@@ -132,30 +137,35 @@ def submit(
     study: StudyFile,
     out: Out = None,
     overrides: Overrides = None,
-    cluster: Annotated[str, typer.Option(metavar="slurm|mpi|local", help="Where the job's workers are.")] = "slurm",
+    cluster: Annotated[
+        str, typer.Option(metavar="allocation|slurm|mpi|local", help="Where the job's workers are.")
+    ] = "allocation",
     workers: Workers = None,
+    nodes: Annotated[int | None, typer.Option(min=1, max=10_000, metavar="N", help="How many nodes to fill.")] = None,
+    chain: Annotated[
+        int | None, typer.Option(min=1, max=100, metavar="N", help="Queue N jobs in a row, behind any that is queued.")
+    ] = None,
     profile: Site = None,
     report: Report = True,
     discard: Discard = False,
     retry: Retry = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script, and submit nothing.")] = False,
 ) -> None:
-    """Hand a study to SLURM, as a job that requeues itself until the study is done."""
+    """Hand a study to SLURM, as one job that holds its nodes and fills them."""
     with _messages():
         from hpcluq.study.driver import Options, default_out
         from hpcluq.study.load import load_profile, load_study
         from hpcluq.study.plan import plan_study
-        from hpcluq.study.submit import job_script, log_path, submit_job
+        from hpcluq.study.submit import StudyJobs
 
         options = Options(out or default_out(study), cluster.lower(), workers, load_profile(profile), discard, retry)
         arguments = [str(study.absolute()), *(f"--set={override}" for override in overrides or ())]
         arguments += [f"--profile={profile}"] * bool(profile) + ["--no-report"] * (not report)
-        script = job_script(plan_study(load_study(study, overrides or ())), options, arguments)
+        jobs = StudyJobs.of(plan_study(load_study(study, overrides or ())), options, arguments, nodes, chain)
         if dry_run:
-            typer.echo(script, nl=False)
+            typer.echo(jobs.script(), nl=False)
         else:
-            job = submit_job(script, options.out)
-            typer.echo(f"Submitted job {job}. Its log will be {log_path(options.out, job)}.")
+            jobs.submit(typer.echo)
 
 
 @app.command()
@@ -175,10 +185,9 @@ def check(study: StudyFile, overrides: Overrides = None) -> None:
 def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
     """Show progress by stage, failed members, and the dashboard's address."""
     with _messages():
-        from hpcluq.report.status import show_status, study_status
-        from hpcluq.store.store import Store
+        from hpcluq.report.status import folder_status, show_status
 
-        progress = study_status(Store.open(folder))
+        progress = folder_status(folder)
         if as_json:
             typer.echo(json.dumps(progress, indent=2))
         else:

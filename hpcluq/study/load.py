@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from hpcluq.cluster.profile import Profile, default_profile
+from hpcluq.cluster.profile import Profile, find_profile
 from hpcluq.errors import InputError, suggest
 from hpcluq.section import Section
 from hpcluq.study.schema import Study
@@ -34,8 +34,8 @@ def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
 
 
 def load_profile(path: Path | None = None) -> Profile:
-    """The site's settings: from this file, or else the user's own, or else the defaults."""
-    path = path or default_profile()
+    """The site's settings: from this file or shipped profile, or else the user's own, or else the defaults."""
+    path = find_profile(path)
     if path is None:
         return Profile()
     return validate(Profile, _read(path), str(path))

@@ -1,156 +1,201 @@
 """A user's function, named in the study file as "file.py:name", or passed in Python."""
 
-import ast
-import hashlib
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
-from functools import cache, partial
+import uuid
+from collections.abc import Callable, Collection, Hashable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from pickle import PicklingError
-from types import ModuleType
 from typing import Annotated, Any
 
 import cloudpickle
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, SerializationInfo, ValidationInfo
 
 from hpcluq.errors import InputError, suggest
-from hpcluq.models.base import describe
+from hpcluq.models.base import FORMER
+from hpcluq.models.code.former import former_file_digest, former_function_digest
+from hpcluq.models.code.loading import Loaded, load_file, load_pickled
+from hpcluq.models.code.modules import is_own
+from hpcluq.models.code.survey import Survey
 from hpcluq.section import beside_study, file_digest
 
+SMALL_FILE_BYTES = 2**16  # It may be rewritten within one tick of the file system's clock, so its content is compared.
+
+_THIS_PROCESS = uuid.uuid4()
 _loading = threading.RLock()
+_loaded: dict[Hashable, tuple[Sequence[object], Loaded]] = {}  # each with the state of its data files
 
 
-@dataclass(frozen=True)
 class UserFunction:
-    file: Path
-    name: str
-    digest: str  # of the file and those that it imports from its folder, without comments or layout
+    """It is loaded when it is first needed, and again if its code, or a file in `depends`, has changed since."""
+
+    def __init__(self, name: str, by_position: int | None, depends: Sequence[Path]) -> None:
+        self.name = name
+        self.by_position = by_position  # How many of its arguments are passed so, if that is known.
+        self.depends = depends
+        folders = [str(Path(entry).absolute()) for entry in sys.path]
+        self.search_path = [folder for folder in folders if is_own(str(Path(folder, "any.py")))]
+        self.first_forms: dict[Path, str] = {}  # Digests of the sources that the study began with.
 
     def load(self) -> Callable[..., Any]:
+        return self.loaded().function
+
+    @property
+    def digest(self) -> str:
+        """Of all the user's own code that it runs."""
+        return self.loaded().digest
+
+    @property
+    def former_digest(self) -> str:
+        """What the first release took as its digest."""
+        raise NotImplementedError
+
+    @property
+    def files(self) -> list[Path]:
+        """Those of the user's own code that it runs."""
+        return [source.path for source in self.loaded().sources.values()]
+
+    def loaded(self) -> Loaded:
         with _loading:
-            module = _execute(self.file, self.digest)
-        if not callable(function := getattr(module, self.name, None)):
-            defined = [name for name, value in vars(module).items() if callable(value)]
-            raise InputError(f"{self.file} has no function '{self.name}'. {suggest(self.name, defined)}")
-        return function
+            data_state = [_state_of(path) for path in self.depends]
+            earlier_state, loaded = _loaded.get(self._key(), (None, None))
+            if loaded is None or earlier_state != data_state or not loaded.is_current():
+                # A worker on another node did not inherit the search path.
+                sys.path += [folder for folder in self.search_path if folder not in sys.path]
+                loaded = self._load()
+                _loaded[self._key()] = data_state, loaded
+            self._check_unedited(loaded)
+            return loaded
+
+    def _check_unedited(self, loaded: Loaded) -> None:
+        for name, source in loaded.sources.items():
+            digest = file_digest(loaded.forms[name].encode())
+            if self.first_forms.setdefault(source.path, digest) != digest:
+                raise InputError(f"{source.path} was edited while the study ran. Run the study again.")
+
+    def _key(self) -> Hashable:
+        raise NotImplementedError
+
+    def _load(self) -> Loaded:
+        raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class GivenFunction(UserFunction):
-    """One that was passed in Python. It travels to the workers by value."""
-
-    pickled: bytes
-
-    def load(self) -> Callable[..., Any]:
-        return _unpickled(self.pickled)
-
-
-@cache
-def _unpickled(pickled: bytes) -> Callable[..., Any]:
-    return cloudpickle.loads(pickled)
+def _state_of(path: Path) -> object:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    if status.st_size <= SMALL_FILE_BYTES:
+        return path, path.read_bytes()
+    return path, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _essence(value: Any, seen: set[int]) -> Any:
-    """What decides a function's results: its code, its defaults, and the values and local helpers that it names."""
-    value = getattr(value, "py_func", value)
-    if inspect.ismodule(value) or inspect.isclass(value) or id(value) in seen:
-        return getattr(value, "__name__", "")
-    if isinstance(value, partial):
-        return [_essence(part, seen) for part in (value.func, value.args, value.keywords)]
-    if inspect.iscode(value):
-        return value.co_code, value.co_names, [_essence(constant, seen) for constant in value.co_consts]
-    if not inspect.isfunction(value):
-        return sorted(map(repr, value)) if isinstance(value, set | frozenset) else file_digest(cloudpickle.dumps(value))
-    if Path(value.__code__.co_filename).is_relative_to(sys.prefix):
-        return value.__qualname__
-    named = [value.__globals__[name] for name in sorted(_names(value.__code__)) if name in value.__globals__]
-    parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *named]
-    return [
-        _essence(part, seen | {id(value)}) for part in parts + [cell.cell_contents for cell in value.__closure__ or ()]
-    ]
+class _InFile(UserFunction):
+    def __init__(self, file: Path, name: str, by_position: int | None, depends: Sequence[Path]) -> None:
+        super().__init__(name, by_position, depends)
+        self.file = file
+
+    @property
+    def former_digest(self) -> str:
+        try:
+            return former_file_digest(self.file)
+        except InputError:  # That release would have refused this code, so none of its stores can match.
+            return ""
+
+    def _key(self) -> Hashable:
+        return self.file, self.name, self.by_position
+
+    def _load(self) -> Loaded:
+        try:
+            return load_file(self.file, self.name, self.by_position)
+        except OSError as error:
+            raise InputError(f"Can't read {error.filename}: {error.strerror}.") from None
 
 
-def _names(code: Any) -> set[str]:
-    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if inspect.iscode(inner)))
+class _Given(UserFunction):
+    """One that was passed in Python. What the session defined travels by value, and modules are read from disk."""
+
+    # Each value that a module's number has had on being imported. The session may hold any of these.
+    imported_numbers: set[tuple[tuple[str, str], str]] = set()
+
+    def __init__(self, function: Callable[..., Any], by_position: int | None, depends: Sequence[Path]) -> None:
+        super().__init__(getattr(function, "__name__", "function"), by_position, depends)
+        self.pickled = cloudpickle.dumps(function)
+        self._former_digest = ""
+        with suppress(TypeError, PicklingError, ValueError):  # That release would have refused it.
+            self._former_digest = former_function_digest(function)
+        survey = Survey(function)
+        self.imports = survey.imports
+        self.session_numbers = survey.module_numbers
+        self.session = _THIS_PROCESS
+
+    @property
+    def former_digest(self) -> str:
+        return self._former_digest
+
+    def loaded(self) -> Loaded:
+        loaded = super().loaded()
+        if self.session == _THIS_PROCESS:
+            self._check_session(loaded.survey.module_numbers)
+        return loaded
+
+    def _check_session(self, on_disk: dict[tuple[str, str], str]) -> None:
+        """After `helper.GAIN = 2` in a notebook, the members would silently run with the file's value."""
+        self.imported_numbers.update(on_disk.items())
+        for (module, name), digest in self.session_numbers.items():
+            if (module, name) in on_disk and ((module, name), digest) not in self.imported_numbers:
+                raise InputError(
+                    f"{module}.{name} has another value in this session than importing {module} gives it, and members "
+                    f"import it. Reload {module}, or pass the value in the model's constants."
+                )
+
+    def _key(self) -> Hashable:
+        return self.pickled, self.by_position
+
+    def _load(self) -> Loaded:
+        return load_pickled(self.pickled, self.imports, self.by_position, restore=self.session == _THIS_PROCESS)
 
 
-def _parse(reference: Any, info: ValidationInfo) -> UserFunction:
+def _parse(by_position: int | None, reference: object, info: ValidationInfo) -> UserFunction:
+    depends = (info.data or {}).get("depends", [])
     if callable(reference):
         try:
-            digest, pickled = file_digest(repr(_essence(reference, set())).encode()), cloudpickle.dumps(reference)
+            return _Given(reference, by_position, depends)
         except (TypeError, PicklingError) as error:
             raise ValueError(f"the function can't be sent to workers: {error}") from None
-        return GivenFunction(Path(), getattr(reference, "__name__", "function"), digest, pickled)
     file, _, name = str(reference).rpartition(":")
     if not file or not name.isidentifier():
         raise ValueError(f'write "file.py:function", not "{reference}"')
-    path = beside_study(Path(file if file.endswith(".py") else f"{file}.py"), info)
-    return UserFunction(path, name, _digest(_sources(path)))
+    path = beside_study(Path(file.removesuffix(".py") + ".py"), info)
+    return _InFile(path, name, by_position, depends)
 
 
-Function = Annotated[
-    UserFunction,
-    PlainValidator(_parse),
-    PlainSerializer(lambda function: {"name": function.name, "code": function.digest}),
-]
+def _identity(function: UserFunction, info: SerializationInfo) -> dict[str, str]:
+    if info.context == FORMER:
+        return {"name": function.name, "code": function.former_digest}
+    return {"name": function.name, "code": function.digest}
 
 
-def _sources(file: Path) -> dict[Path, ast.Module]:
-    """The file, and those beside it that it imports, directly or not."""
-    found: dict[Path, ast.Module] = {}
-    waiting = [file]
-    while waiting:
-        if (path := waiting.pop()) in found:
-            continue
-        try:
-            found[path] = ast.parse(path.read_bytes(), path)
-        except SyntaxError as error:
-            raise InputError(f"{path}, line {error.lineno}: {error.msg}") from None
-        for name in _imported(found[path]):
-            module = file.parent / name
-            waiting += [
-                other for other in (module.with_suffix(".py"), *sorted(module.rglob("*.py"))) if other.is_file()
-            ]
-    return found
+def _parser(by_position: int | None) -> PlainValidator:
+    return PlainValidator(lambda reference, info: _parse(by_position, reference, info))
 
 
-def _imported(tree: ast.Module) -> Iterable[str]:
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import):
-            yield from (alias.name.partition(".")[0] for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
-            yield node.module.partition(".")[0]
-
-
-def _digest(sources: dict[Path, ast.Module]) -> str:
-    return hashlib.sha256("\0".join(map(ast.unparse, sources.values())).encode()).hexdigest()[:16]
-
-
-@cache
-def _execute(file: Path, digest: str) -> ModuleType:
-    sources = _sources(file)
-    if _digest(sources) != digest:
-        raise InputError(f"{file}, or a file that it imports, was edited while the study ran. Run the study again.")
-    # A long-lived process may hold older versions of these modules, or another study's of the same names.
-    local = {path.relative_to(file.parent).parts[0].removesuffix(".py") for path in sources if path != file}
-    for name in [name for name in sys.modules if name.partition(".")[0] in local - {"hpcluq"}]:
-        del sys.modules[name]
-    sys.path.insert(0, str(file.parent))
-    module = sys.modules[f"hpcluq_model_{digest}"] = ModuleType(f"hpcluq_model_{digest}")
-    module.__file__ = str(file)
-    try:
-        exec(compile(file.read_bytes(), file, "exec"), vars(module))
-    except (Exception, SystemExit) as error:
-        raise InputError(f"Importing {file} failed. {describe(error)}") from error
-    return module
+Function = Annotated[UserFunction, _parser(None), PlainSerializer(_identity)]
+# These take their parameters by name: after nothing, after the times, and after t and y.
+Setup = Annotated[UserFunction, _parser(0), PlainSerializer(_identity)]
+FunctionOfTimes = Annotated[UserFunction, _parser(1), PlainSerializer(_identity)]
+RightHandSide = Annotated[UserFunction, _parser(2), PlainSerializer(_identity)]
 
 
 def arguments_of(function: Callable[..., Any], leading: int) -> dict[str, inspect.Parameter]:
     """The function's arguments after the first few, which are passed by position."""
     return dict(list(inspect.signature(function).parameters.items())[leading:])
+
+
+def takes_any_name(arguments: dict[str, inspect.Parameter]) -> bool:
+    return any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
 
 
 def check_arguments(
@@ -159,12 +204,13 @@ def check_arguments(
     """Raise InputError unless the parameters and constants that the study gives match the function's arguments."""
     arguments = arguments_of(function, leading)
     call = f"{getattr(function, '__name__', 'function')}({', '.join(inspect.signature(function).parameters)})"
-    takes_any = any(argument.kind is argument.VAR_KEYWORD for argument in arguments.values())
     for name in given:
-        if name not in arguments and name not in used_elsewhere and not takes_any:
-            hint = suggest(name, arguments) if arguments else "Its parameters must follow its time arguments."
+        if name not in arguments and name not in used_elsewhere and not takes_any_name(arguments):
+            hint = "Its parameters must follow its time arguments."
+            if arguments:
+                hint = suggest(name, arguments)
             raise InputError(f"The study gives '{name}', but {call} has no such parameter. {hint}")
     for name, argument in arguments.items():
-        named = argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
-        if named and name not in given and argument.default is argument.empty:
+        is_named = argument.kind not in (argument.VAR_KEYWORD, argument.VAR_POSITIONAL)
+        if is_named and name not in given and argument.default is argument.empty:
             raise InputError(f"{call} needs '{name}'. Add it to [parameters], or to constants in [model].")

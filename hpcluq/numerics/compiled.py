@@ -1,6 +1,7 @@
 """What every compiled kernel shares."""
 
 import fcntl
+import random
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from llvmlite.binding import get_host_cpu_name
 from numba.extending import is_jitted, register_jitable
 
@@ -58,7 +60,8 @@ def cache_folder() -> Path | None:
 @contextmanager
 def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
     """Of many processes that start together, one compiles while the others wait. Once it has, none waits."""
-    if (folder := cache_folder()) is None:
+    folder = cache_folder()
+    if folder is None:
         yield
         return
     source = Path(function.__code__.co_filename).stat()
@@ -67,8 +70,9 @@ def compiling_once(function: Callable[..., Any]) -> Iterator[None]:
     with ExitStack() as stack:
         if not done.exists():
             with suppress(OSError):  # Not every file system has locks.
-                fcntl.flock(stack.enter_context((folder / "compile.lock").open("a")), fcntl.LOCK_EX)
-            if done.exists():
+                lock = stack.enter_context((folder / "compile.lock").open("a"))
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            if done.exists():  # Another process compiled it meanwhile, so all who waited may load it together.
                 stack.close()
         yield
         with suppress(OSError):
@@ -88,3 +92,10 @@ def subroutine(function: _Function) -> _Function:
 def portable(function: _Function) -> _Function:
     """As `part`, for a function that CUDA kernels call too."""
     return register_jitable(forceinline=True)(function)
+
+
+@kernel
+def seed_compiled_generators(seed: int) -> None:
+    """Compiled code has its own NumPy and Python generators, for each thread, and only it can seed them."""
+    np.random.seed(seed)
+    random.seed(seed)

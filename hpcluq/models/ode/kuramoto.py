@@ -1,23 +1,31 @@
 """A Kuramoto network as an ensemble model: dθᵢ/dt = ωᵢ + K Σⱼ aᵢⱼ sin(θⱼ - θᵢ)."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 
 from hpcluq.errors import InputError
-from hpcluq.models.base import Batch, Model
-from hpcluq.models.ode.model import solve_rk45
+from hpcluq.models.batch import Batch
+from hpcluq.models.ode.forcing import NO_MARKS
+from hpcluq.models.ode.solvers import solve_rk45
+from hpcluq.models.python_model import PythonModel
+from hpcluq.models.request import Request, Solve
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.networks import check_network
 from hpcluq.readers.matrix import read_matrix
 from hpcluq.section import Keyword, beside_study, file_digest
 
+TOLERANCE = 1e-9  # relative and absolute
+MOST_STEPS = 1_000_000
 
-def _matrix(value: Any, info: ValidationInfo) -> Any:
+GivenMatrix = float | list[list[float]] | Path  # One number for every pair, the rows of a matrix, or a file.
+
+
+def _parse_matrix(value: object, info: ValidationInfo) -> GivenMatrix:
     if isinstance(value, str | Path):
         return beside_study(Path(value), info)
     try:
@@ -26,29 +34,41 @@ def _matrix(value: Any, info: ValidationInfo) -> Any:
         raise ValueError("give a number, rows of equal length, or the name of a CSV file") from None
 
 
-# One number for every pair, the rows of a matrix, or a file.
-Matrix = Annotated[
-    Any,
-    PlainValidator(_matrix),
-    PlainSerializer(lambda value: file_digest(value) if isinstance(value, Path) else value),
-]
+def _identity(given: GivenMatrix) -> object:
+    if isinstance(given, Path):
+        return file_digest(given)
+    return given
 
 
-def coupling_matrix(given: Any, frequencies: Floats, name: str) -> Floats:
-    """A checked, symmetric matrix. Either triangle may be left empty or zero."""
+Matrix = Annotated[GivenMatrix, PlainValidator(_parse_matrix), PlainSerializer(_identity)]
+
+
+def coupling_matrix(given: GivenMatrix, frequencies: Floats, name: str) -> Floats:
+    """A checked, symmetric matrix (oscillator, oscillator). Either triangle may be left empty or zero."""
     n = len(frequencies)
-    matrix = read_matrix(given, n) if isinstance(given, Path) else np.array(given)
-    matrix = np.full((n, n), matrix) if matrix.ndim == 0 else matrix
+    if isinstance(given, Path):
+        matrix = read_matrix(given, n)
+    elif np.ndim(given) == 0:
+        matrix = np.full((n, n), given)
+    else:
+        matrix = np.array(given)
     if matrix.shape == (n, n):
         np.fill_diagonal(matrix, 0.0)
-        for half in np.triu(matrix), np.tril(matrix):
-            if not np.nan_to_num(matrix - half).any():
-                matrix = half + half.T if np.isfinite(half).all() else matrix
+        matrix = _mirrored(matrix)
     check_network(frequencies, matrix[None], name)
     return matrix
 
 
-class KuramotoModel(Model):
+def _mirrored(matrix: Floats) -> Floats:
+    """If just one triangle is filled, the symmetric matrix that has it."""
+    for triangle in np.triu(matrix), np.tril(matrix):
+        other_is_empty = not np.nan_to_num(matrix - triangle).any()
+        if other_is_empty and np.isfinite(triangle).all():
+            return triangle + triangle.T
+    return matrix
+
+
+class KuramotoModel(PythonModel):
     """Parameters are `K`, frequencies such as `omega2`, and couplings such as `a1_2`. Oscillators count from 1."""
 
     kind: Literal["kuramoto"]
@@ -61,24 +81,36 @@ class KuramotoModel(Model):
 
     @property
     def output_channels(self) -> list[str]:
-        return ["order"] if self.output == "order" else [f"theta{i + 1}" for i in range(len(self.frequencies))]
+        if self.output == "order":
+            return ["order"]
+        return [f"theta{i + 1}" for i in range(len(self.frequencies))]
+
+    @property
+    def quick(self) -> bool:
+        return True
 
     @property
     def releases_gil(self) -> bool:
         return True
+
+    def watched_files(self) -> list[Path]:
+        if isinstance(self.couplings, Path):
+            return [*super().watched_files(), self.couplings]
+        return super().watched_files()
 
     def check(self, parameters: dict[str, float]) -> None:
         if self.initial and len(self.initial) != len(self.frequencies):
             raise InputError("[model] initial needs one phase for each frequency.")
         if self.output_times[0] < 0:
             raise InputError("[model] times must not be negative, as the initial phases are at 0.")
-        self.runner(list(parameters))
+        self._solver(list(parameters))
 
     def _place(self, name: str) -> int:
         """In the right-hand side's arguments: n, K, the frequencies, and the couplings 2-1, 3-1, 3-2, ..."""
-        n, numbers = len(self.frequencies), sorted(int(number) - 1 for number in re.findall(r"\d+", name))
-        if re.fullmatch(r"K|omega_?\d+|a_?\d+_\d+", name) and all(0 <= i < n for i in numbers):
-            match numbers:
+        n = len(self.frequencies)
+        oscillators = sorted(int(number) - 1 for number in re.findall(r"\d+", name))
+        if re.fullmatch(r"K|omega_?\d+|a_?\d+_\d+", name) and all(0 <= i < n for i in oscillators):
+            match oscillators:
                 case []:
                     return 1
                 case [i]:
@@ -87,25 +119,46 @@ class KuramotoModel(Model):
                     return 2 + n + i * (i - 1) // 2 + j
         raise InputError(f"'{name}' is not K, a frequency (omega1 to omega{n}), or a coupling (a1_2 to a{n - 1}_{n}).")
 
-    def runner(self, names: Sequence[str]) -> Callable[[Floats], Batch]:
-        from hpcluq.models.ode.rhs import kuramoto_rhs
-
-        omega, n = np.array(self.frequencies), len(self.frequencies)
+    def _fixed_arguments(self) -> Floats:
+        """The right-hand side's arguments, before a member's parameters replace some."""
+        n = len(self.frequencies)
+        omega = np.array(self.frequencies)
         couplings = coupling_matrix(self.couplings, omega, "[model] couplings")[np.tril_indices(n, -1)]
-        fixed, places = np.concatenate([[n, 1.0], omega, couplings]), [self._place(name) for name in names]
+        arguments = np.concatenate([[n, 1.0], omega, couplings])
         for name, value in self.constants.items():
-            fixed[self._place(name)] = value
-        rhs, settings = kuramoto_rhs(), (self.output_times, np.arange(n), 0.0, 1e-9, np.inf, 1_000_000)
+            arguments[self._place(name)] = value
+        return arguments
 
-        def run(parameters: Floats) -> Batch:
-            arguments = np.tile(fixed, (len(parameters), 1))
-            arguments[:, places] = parameters
-            initial = np.tile(self.initial or np.zeros(n), (len(parameters), 1))
-            batch = solve_rk45(rhs, initial, arguments, np.full(len(parameters), 1e-9), *settings)
+    def _solver(self, names: Sequence[str]) -> Solve:
+        from hpcluq.models.ode.rhs import kuramoto_rhs
+        from hpcluq.models.ode.rk45 import Problem
+
+        n = len(self.frequencies)
+        fixed = self._fixed_arguments()
+        places = [self._place(name) for name in names]
+        times = self.output_times
+        rhs = kuramoto_rhs()
+
+        def solve(request: Request) -> Batch:
+            arguments = np.tile(fixed, (len(request), 1))
+            arguments[:, places] = request.parameters
+            problem = Problem(
+                initial=np.tile(self.initial or np.zeros(n), (len(request), 1)),
+                arguments=arguments,
+                atol=np.full(len(request), TOLERANCE),
+                times=times,
+                channels=np.arange(n),
+                start=0.0,
+                rtol=TOLERANCE,
+                longest_step=np.inf,
+                most_steps=MOST_STEPS,
+                marks=NO_MARKS,
+            )
+            phases = solve_rk45(rhs, problem)
             if self.output == "phases":
-                return batch
-            order = np.hypot(np.cos(batch.series).mean(axis=2), np.sin(batch.series).mean(axis=2))
-            return Batch(order[..., None], batch.failures)
+                return phases
+            order = np.hypot(np.cos(phases.series).mean(axis=2), np.sin(phases.series).mean(axis=2))
+            return Batch(order[..., None], phases.failures)
 
-        run(np.empty((0, len(names))))
-        return run
+        solve(Request(names, np.empty((0, len(names))), None, {}))  # Compiling is not the first member's time.
+        return solve

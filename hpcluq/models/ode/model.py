@@ -1,22 +1,27 @@
 """Ordinary differential equations as models: the built-in systems, or a user's right-hand side."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from hpcluq.errors import InputError, suggest
-from hpcluq.models.base import Batch, MemberError, Model, describe, run_each
+from hpcluq.models.base import describe
+from hpcluq.models.batch import Batch
 from hpcluq.models.ode import systems
-from hpcluq.models.user_code import Function, arguments_of, check_arguments
-from hpcluq.numerics.arrays import Floats
+from hpcluq.models.ode.forcing import NO_MARKS, depends_on_time, marks_between
+from hpcluq.models.ode.solvers import Lsoda, solve_rk45
+from hpcluq.models.python_model import CalledModel
+from hpcluq.models.request import Request, Solve
+from hpcluq.models.user_code import RightHandSide, UserFunction
+from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import Keyword
 
+ATOL_PER_RTOL = 1e-3  # By default, a state keeps its relative accuracy until it falls to this much of its start.
 
-class _Ode(Model):
+
+class _Ode(CalledModel):
     """dy/dt = rhs(t, y, **parameters) from `start`. A state's initial value is a number, or a parameter's name."""
 
     initial: dict[str, float | str] = Field(min_length=1)
@@ -28,22 +33,24 @@ class _Ode(Model):
     max_step: PositiveFloat | None = None
     max_steps: PositiveInt = 1_000_000
 
+    BY_POSITION = 2
+
     @field_validator("initial", mode="before")
     @classmethod
-    def _name_states(cls, initial: Any) -> Any:
-        return {f"y{i}": value for i, value in enumerate(initial)} if isinstance(initial, list) else initial
+    def _name_states(cls, initial: object) -> object:
+        if isinstance(initial, list):
+            return {f"y{i}": value for i, value in enumerate(initial)}
+        return initial
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         for channel in self.output_channels:
             if channel not in self.initial:
                 raise ValueError(f"channel '{channel}' is not a state in `initial`. {suggest(channel, self.initial)}")
-        if (first := self.output_times[0]) < self.start:
+        first = self.output_times[0]
+        if first < self.start:
             raise ValueError(f"the times begin at {first}, before the initial values, at start = {self.start}")
         return self
-
-    def _rhs(self) -> Callable[..., Any]:
-        raise NotImplementedError
 
     @property
     def output_channels(self) -> list[str]:
@@ -53,105 +60,172 @@ class _Ode(Model):
     def releases_gil(self) -> bool:
         return self.solver == "rk45"
 
+    @property
+    def quick(self) -> bool:
+        return self.solver == "rk45"
+
+    @property
+    def uses_seed(self) -> bool:
+        return False
+
+    def _random_arguments(self, names: Collection[str] = ()) -> list[str]:
+        return []
+
+    def _names_used_elsewhere(self) -> list[str]:
+        return [value for value in self.initial.values() if isinstance(value, str)]
+
     def check(self, parameters: dict[str, float]) -> None:
-        rhs, given = self._rhs(), {**parameters, **self.constants}
-        named = [value for value in self.initial.values() if isinstance(value, str)]
-        for name in named:
+        given = {**self.constants, **parameters}
+        for name in self._names_used_elsewhere():
             if name not in given:
                 raise InputError(f"[model] initial names '{name}', which is not a parameter. {suggest(name, given)}")
-        check_arguments(rhs, 2, given, named)
-        if any(argument.kind > argument.POSITIONAL_OR_KEYWORD for argument in arguments_of(rhs, 2).values()):
-            raise InputError(f"{rhs.__name__}() must name each parameter as a plain argument, with no * or **.")
-        (initial,), (arguments,) = self._inputs(list(parameters), np.array([list(parameters.values())]))
+        self._check_arguments(parameters)
+        for name, argument in self._arguments().items():
+            if argument.kind > argument.POSITIONAL_OR_KEYWORD:
+                raise InputError(f"{self._name}() must name each parameter as a plain argument, with no * or **.")
+            if self.quick and name not in given and not isinstance(argument.default, int | float | np.number):
+                raise InputError(f"{self._name}() is compiled, so the default of '{name}' must be a number.")
+        self._check_first_slopes(parameters)
+        self._solver(list(parameters))
+
+    @property
+    def _name(self) -> str:
+        return self.code.name if self.code else self._function().__name__
+
+    def _check_first_slopes(self, parameters: Mapping[str, float]) -> None:
+        rhs = self._function()
+        initial, arguments = self._member_inputs(self._fixed_values() | dict(parameters), self._arguments())
         try:
             with np.errstate(all="ignore"):
-                shape = np.shape(rhs(self.start, initial, *arguments))
+                slopes = [np.array(rhs(self.start, initial.copy(), *arguments), float) for _ in range(2)]
         except (ArithmeticError, AssertionError):  # These may be this member's own.
-            shape = initial.shape
+            return
         except Exception as error:
-            raise InputError(f"{rhs.__name__}() failed at the initial values. {describe(error)}") from error
-        if shape != initial.shape:
-            raise InputError(f"{rhs.__name__}() must return a list of {len(initial)} slopes, but gave shape {shape}.")
-        self.runner(list(parameters))
+            raise InputError(f"{self._name}() failed at the initial values. {describe(error)}") from error
+        if slopes[0].shape != initial.shape:
+            raise InputError(
+                f"{self._name}() must return a list of {len(initial)} slopes, but gave shape {slopes[0].shape}."
+            )
+        if not np.allclose(slopes[0], slopes[1], rtol=self.rtol, atol=0, equal_nan=True):
+            raise InputError(
+                f"{self._name}() gave two answers for the same t and y, which no ODE solver can follow. "
+                'If it draws random numbers, take your own steps in a model of kind "function".'
+            )
 
-    def _inputs(self, names: Sequence[str], parameters: Floats) -> tuple[Floats, Floats]:
-        """Initial values (member, state), and the right-hand side's arguments (member, argument)."""
-        arguments = arguments_of(self._rhs(), 2)
-        known = {name: argument.default for name, argument in arguments.items()} | self.constants
-        known |= zip(names, parameters.T, strict=True)
+    def _fixed_values(self) -> dict[str, Any]:
+        """Those of the arguments and initial values that a member need not give."""
+        return {name: argument.default for name, argument in self._arguments().items()} | self.constants
 
-        def columns(sources: Sequence[float | str]) -> Floats:
-            table = np.empty((len(parameters), len(sources)))
-            for column, source in enumerate(sources):
-                table[:, column] = known[source] if isinstance(source, str) else source
-            return table
+    def _member_inputs(self, values: Mapping[str, Any], names: Collection[str]) -> tuple[Floats, tuple[object, ...]]:
+        """A member's initial values (state,), and its arguments after `t` and `y`, for a call in Python.
 
-        return columns(list(self.initial.values())), columns(list(arguments))
+        NumPy's floats overflow and divide by zero as compiled ones do. Python's would raise.
+        """
+        initial = _table(list(self.initial.values()), values, 1)[0]
+        arguments = [values[name] for name in names]
+        return initial, tuple(np.float64(value) if isinstance(value, float) else value for value in arguments)
 
     def _atol(self, initial: Floats) -> Floats:
-        """By default it follows each member's smallest initial value, so that small units lose no accuracy."""
+        """Shape (member,). By default it follows the smallest initial value, so that small units lose no accuracy."""
         if self.atol:
             return np.full(len(initial), self.atol)
         smallest = np.where(initial != 0, np.abs(initial), np.inf).min(axis=1)
-        return 1e-3 * self.rtol * np.minimum(smallest, 1.0)
+        return ATOL_PER_RTOL * self.rtol * np.minimum(smallest, 1.0)
 
-    def runner(self, names: Sequence[str]) -> Callable[[Floats], Batch]:
-        recorded = np.array([list(self.initial).index(channel) for channel in self.output_channels])
-        return (self._rk45 if self.solver == "rk45" else self._lsoda)(names, recorded)
+    @property
+    def _recorded(self) -> Ints:
+        return np.array([list(self.initial).index(channel) for channel in self.output_channels])
 
-    def _rk45(self, names: Sequence[str], recorded: Any) -> Callable[[Floats], Batch]:
+    def _marks(self) -> Floats:
+        """The times that keep steps short enough to meet a pulse, unless the user has limited them."""
+        if self.max_step or not depends_on_time(self._function()):
+            return NO_MARKS
+        return marks_between(self.start, self.output_times)
+
+    def _solver(self, names: Sequence[str]) -> Solve:
+        if self.solver == "stiff":
+            return self._lsoda()
+        solve = self._rk45()
+        solve(Request(names, np.empty((0, len(names))), None, {}))  # Compiling is not the first member's time.
+        return solve
+
+    def _rk45(self) -> Solve:
         from hpcluq.models.ode.rhs import compile_rhs
+        from hpcluq.models.ode.rk45 import Problem
 
-        rhs = compile_rhs(self._rhs(), len(self.initial), len(arguments_of(self._rhs(), 2)))
-        settings = self.output_times, recorded, self.start, self.rtol, self.max_step or np.inf, self.max_steps
+        argument_names = list(self._arguments())
+        rhs = compile_rhs(self._function(), len(self.initial), len(argument_names))
+        fixed = self._fixed_values()
+        times = self.output_times
+        recorded = self._recorded
+        marks = self._marks()
 
-        def run(parameters: Floats) -> Batch:
-            initial, arguments = self._inputs(names, parameters)
-            return solve_rk45(rhs, initial, arguments, self._atol(initial), *settings)
+        def solve(request: Request) -> Batch:
+            values = fixed | dict(zip(request.names, request.parameters.T, strict=True))
+            initial = _table(list(self.initial.values()), values, len(request))
+            problem = Problem(
+                initial=initial,
+                arguments=_table(argument_names, values, len(request)),
+                atol=self._atol(initial),
+                times=times,
+                channels=recorded,
+                start=self.start,
+                rtol=self.rtol,
+                longest_step=self.max_step or np.inf,
+                most_steps=self.max_steps,
+                marks=marks,
+            )
+            return solve_rk45(rhs.compiled, problem, rhs.interpreted)
 
-        run(np.empty((0, len(names))))  # Compile now, so that it does not count as the first member's time.
-        return run
+        return solve
 
-    def _lsoda(self, names: Sequence[str], recorded: Any) -> Callable[[Floats], Batch]:
-        from scipy.integrate import ODEintWarning, odeint
+    def _lsoda(self) -> Solve:
+        lsoda = Lsoda(
+            self._function(),
+            self.start,
+            self.output_times,
+            self._marks(),
+            rtol=self.rtol,
+            max_step=self.max_step,
+            max_steps=self.max_steps,
+        )
+        separator = self._separator()
+        fixed = self._fixed_values()
+        recorded = self._recorded
+        argument_names = list(self._arguments())
 
-        times, states = np.append(self.start, self.output_times), len(self.initial)
-        options = {"rtol": self.rtol, "hmax": self.max_step or 0.0, "mxstep": min(self.max_steps, 50_000)}
-        solve = partial(odeint, self._rhs(), tfirst=True, **options)
+        def solve(request: Request) -> Batch:
+            def member(row: int) -> Batch:
+                initial, arguments = self._member_inputs(fixed | request.values(row), argument_names)
+                states = lsoda.solve(initial, arguments, self._atol(initial[None])[0])
+                return Batch(states[None, :, recorded], {})
 
-        def member(inputs: Floats) -> Floats:
-            initial, arguments = inputs[:states], tuple(inputs[states:])
-            try:
-                with warnings.catch_warnings(action="error", category=ODEintWarning), np.errstate(all="ignore"):
-                    return solve(initial, times, arguments, atol=self._atol(initial[None])[0])[1:, recorded]
-            except ODEintWarning as warning:
-                raise MemberError(f"LSODA gave up: {str(warning).partition(' Run with')[0]}") from None
+            return separator.run_each(member, request, self.output_shape)
 
-        return lambda values: run_each(member, np.hstack(self._inputs(names, values)), (len(times) - 1, len(recorded)))
+        return solve
 
 
-def solve_rk45(rhs: Any, *problem: Any) -> Batch:
-    """The arguments are those of `rk45.Problem`."""
-    from hpcluq.models.ode import rk45
-
-    reasons = {
-        rk45.DIVERGED: "the solution diverged, or its slope was undefined, at t = {:.6g}",
-        rk45.TOO_MANY_STEPS: 'max_steps ran out at t = {:.6g}; if the system is stiff, set solver = "stiff"',
-    }
-    series, outcome, reached = rk45.integrate(rhs, rk45.Problem(*problem))
-    failures = {int(row): reasons[outcome[row]].format(reached[row]) for row in np.flatnonzero(outcome)}
-    return Batch(series.transpose(0, 2, 1), failures)
+def _table(sources: Sequence[float | str], values: Mapping[str, Any], members: int) -> Floats:
+    """Shape (member, source). A source is a number, or the name of a number or a column in `values`."""
+    table = np.empty((members, len(sources)))
+    for column, source in enumerate(sources):
+        table[:, column] = values[source] if isinstance(source, str) else source
+    return table
 
 
 class UserOde(_Ode):
     kind: Literal["ode"]
-    rhs: Function
+    rhs: RightHandSide
 
-    def _rhs(self) -> Callable[..., Any]:
-        return self.rhs.load()
+    @property
+    def code(self) -> UserFunction:
+        return self.rhs
 
     def fingerprint(self) -> dict[str, Any]:
         return {**super().fingerprint(), "states": list(self.initial)}  # Their order matters.
+
+    def former_fingerprint(self) -> dict[str, Any]:
+        return {**super().former_fingerprint(), "states": list(self.initial)}
 
 
 class _BuiltIn(_Ode):
@@ -159,7 +233,7 @@ class _BuiltIn(_Ode):
 
     @field_validator("initial", mode="before")
     @classmethod
-    def _name_states(cls, initial: Any) -> Any:
+    def _name_states(cls, initial: object) -> object:
         """The states keep their names and their order, and those left out keep their default values."""
         states = cls.model_fields["initial"].default
         if isinstance(initial, list) and len(initial) == len(states):
@@ -172,7 +246,11 @@ class _BuiltIn(_Ode):
     def output_channels(self) -> list[str]:
         return self.channels or list(self.initial)[:1]
 
-    def _rhs(self) -> Callable[..., Any]:
+    @property
+    def code(self) -> None:
+        return None
+
+    def _function(self) -> Callable[..., Any]:
         return getattr(systems, self.kind)
 
 

@@ -10,6 +10,7 @@ def oscillator(t: float, y: Floats, c: float, omega0: float) -> tuple[float, flo
 
 def selkov(t: float, y: Floats, a: float, b: float) -> tuple[float, float]:
     """Sel'kov's glycolysis model with its equilibrium at the origin: equations 5.1 and 5.2 of the LUQ paper."""
-    adp, f6p = y[0] + b, y[1] + b / (a + b * b)
+    adp = y[0] + b
+    f6p = y[1] + b / (a + b * b)
     flux = (a + adp * adp) * f6p
     return flux - adp, b - flux

@@ -1,0 +1,122 @@
+"""Run a Python model's members in this process, one at a time, each as if it were the only one."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from hpcluq.models.apart.children import Children
+from hpcluq.models.apart.generators import Generators
+from hpcluq.models.apart.scratch import MustRunAlone, ScratchFiles
+from hpcluq.models.base import describe
+from hpcluq.models.batch import Batch
+from hpcluq.models.request import Request
+
+_LAUNCHES = {"subprocess.Popen", "os.system", "os.posix_spawn"}
+_EVENTS = _LAUNCHES | {"open", "os.remove", "os.rename", "shutil.rmtree"}
+
+# Generators, file locks and PyClaw's Fortran belong to the whole process, and a user's own workers may be threads.
+_one_at_a_time = threading.RLock()
+_this_thread = threading.local()
+
+
+class Separator:
+    """Seeds each member, and follows what it does to files and programs through Python's audit events."""
+
+    def __init__(self, generators: Generators, scratch: ScratchFiles) -> None:
+        self.generators = generators
+        self.scratch = scratch
+        self.children: Children | None = None
+        _listen()
+
+    def run_each(self, member: Callable[[int], Batch], request: Request, shape: tuple[int, int]) -> Batch:
+        """`member(row)` gives a batch of one, shaped (time, channel). An exception fails that member alone."""
+        batches = [Batch(np.empty((0, *shape)), {})]
+        with _one_at_a_time, self.generators.lent():
+            for row in range(len(request)):
+                try:
+                    batches.append(self._call(partial(member, row), request.seed(row)))
+                except (Exception, SystemExit) as error:
+                    batches.append(Batch.failed(shape, describe(error)))
+        return Batch.join(batches)
+
+    def run_together(self, members: Callable[[], Batch]) -> Batch | None:
+        """None if `members()` drew random numbers, as each member's would then depend on the others."""
+        with _one_at_a_time, self.generators.lent():
+            before = self.generators.state()
+            batch = self._call(members, seed=None)
+            if self.generators.state() != before:
+                return None
+        return batch
+
+    def _call(self, work: Callable[[], Batch], seed: int | None) -> Batch:
+        time_left = signal.getitimer(signal.ITIMER_REAL)
+        while True:
+            if seed is not None:
+                self.generators.seed(seed)
+            try:
+                with self._followed():
+                    return work()
+            except MustRunAlone:
+                self.scratch.alone = True
+                signal.setitimer(signal.ITIMER_REAL, *time_left)
+
+    @contextmanager
+    def _followed(self) -> Iterator[None]:
+        _this_thread.separator = self
+        try:
+            yield
+        finally:
+            _this_thread.separator = None
+            if self.children:
+                self.children.end()
+                self.children = None
+            self.scratch.end_member()
+
+    def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
+        """Called just before the member does what the event names."""
+        if event in _LAUNCHES:
+            self.scratch.before_launching()
+            self.children = self.children or Children()
+        elif event == "os.rename":
+            self.scratch.before_writing(_resolved(arguments[1]))
+        elif event != "open":
+            self.scratch.before_writing(_resolved(arguments[0]))
+        elif not isinstance(arguments[0], int):
+            self._notice_opening(arguments[0], arguments[2])
+
+    def _notice_opening(self, name: str | bytes, flags: int) -> None:
+        if flags & (os.O_APPEND | os.O_EXCL):  # Logs and new files overwrite nothing.
+            return
+        if flags & os.O_ACCMODE != os.O_RDONLY:
+            self.scratch.before_writing(_resolved(name))
+        elif self.children:
+            self.scratch.before_reading(_resolved(name))
+
+
+def _resolved(name: str | bytes) -> Path:
+    return Path(os.fsdecode(name)).resolve()
+
+
+@cache
+def _listen() -> None:
+    sys.addaudithook(_on_event)
+
+
+def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS:
+        return
+    separator = getattr(_this_thread, "separator", None)
+    if separator:
+        _this_thread.separator = None  # It opens files itself.
+        try:
+            separator.notice(event, arguments)
+        finally:
+            _this_thread.separator = separator

@@ -1,0 +1,1 @@
+"""Which code a user's function runs, and whether it has changed."""

@@ -3,13 +3,18 @@
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
 
 from hpcluq.numerics.arrays import Floats
 from hpcluq.section import Section, keyword
 
+MOST_EXACT_INTEGER = 2**53  # The store keeps parameters as doubles.
+
 
 class _Distribution(Section):
+    """One parameter's distribution. A subclass names its keys, and builds SciPy's distribution from them."""
+
     logarithmic: ClassVar[bool] = False  # Whether its densities are best estimated, and shown, on a log axis.
 
     def _law(self, stats: Any) -> Any:
@@ -17,16 +22,19 @@ class _Distribution(Section):
 
     @property
     def law(self) -> Any:
-        """SciPy's frozen distribution."""
+        """SciPy's frozen distribution. SciPy's statistics are slow to import, so they wait until they are needed."""
         from scipy import stats
 
         return self._law(stats)
 
     @property
     def support(self) -> tuple[float, float]:
-        return (0.0 if self.logarithmic else -np.inf), np.inf
+        """The least and the greatest value that it can give."""
+        lowest = 0.0 if self.logarithmic else -np.inf
+        return lowest, np.inf
 
     def quantile(self, levels: Floats) -> Floats:
+        """The inverse of the distribution function. It turns uniform levels into draws, of the same shape."""
         return self.law.ppf(levels)
 
     def density(self, values: Floats) -> Floats:
@@ -60,7 +68,32 @@ class Uniform(_Bounded):
         return self.low + (self.high - self.low) * levels
 
 
+class Integer(_Bounded):
+    """Each whole number from `low` to `high`, both included, is as likely as another.
+
+    Its `law` is continuous: the uniform whose values round to those numbers. So it has a density, as the others do.
+    """
+
+    distribution: Literal["integer"]
+    low: int = Field(ge=-MOST_EXACT_INTEGER)
+    high: int = Field(le=MOST_EXACT_INTEGER)
+
+    @property
+    def _count(self) -> int:
+        return self.high - self.low + 1
+
+    def _law(self, stats: Any) -> Any:
+        return stats.uniform(self.low - 0.5, self._count)
+
+    def quantile(self, levels: Floats) -> NDArray[Any]:
+        """As int64, which is how a model comes to be given whole numbers."""
+        steps = np.floor(np.multiply(levels, self._count)).astype(np.int64)
+        return self.low + np.minimum(steps, self._count - 1)
+
+
 class Beta(_Bounded):
+    """The beta distribution with shapes `a` and `b`, stretched to run from `low` to `high`."""
+
     distribution: Literal["beta"]
     a: PositiveFloat
     b: PositiveFloat
@@ -111,9 +144,9 @@ class TruncatedNormal(_Bounded):
     high: float = np.inf
 
     def _law(self, stats: Any) -> Any:
-        return stats.truncnorm(
-            (self.low - self.mean) / self.std, (self.high - self.mean) / self.std, self.mean, self.std
-        )
+        standard_low = (self.low - self.mean) / self.std
+        standard_high = (self.high - self.mean) / self.std
+        return stats.truncnorm(standard_low, standard_high, self.mean, self.std)
 
 
 def _one_spelling(table: Any) -> Any:
@@ -125,7 +158,7 @@ def _one_spelling(table: Any) -> Any:
 
 
 Distribution = Annotated[
-    Uniform | Beta | Normal | LogNormal | LogUniform | TruncatedNormal,
+    Uniform | Integer | Beta | Normal | LogNormal | LogUniform | TruncatedNormal,
     Field(discriminator="distribution"),
     BeforeValidator(_one_spelling),
 ]

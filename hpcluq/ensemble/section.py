@@ -8,7 +8,7 @@ from hpcluq.errors import suggest
 from hpcluq.models.distributions import Distribution
 from hpcluq.models.kinds import AnyModel
 from hpcluq.numerics.designs import Design
-from hpcluq.readers.keys import ReadingKeys
+from hpcluq.readers.keys import Names, ReadingKeys
 from hpcluq.section import File, FileOrFolder, Section, keyword
 
 MOST_MEMBERS = 20_000_000
@@ -52,6 +52,16 @@ class EnsembleSection(ReadingKeys):
         return self
 
 
+class PredictedSection(EnsembleSection):
+    fields: Names = []  # Outputs over a mesh or a grid, which the file holds beside its series.
+
+    @model_validator(mode="after")
+    def _fields_are_in_a_file(self) -> Self:
+        if self.fields and not self.file:
+            raise ValueError("fields needs a file. For a model's fields, put the key in [model]")
+        return self
+
+
 class ObservedSection(EnsembleSection):
     parameters: dict[str, Distribution] = {}
 
@@ -63,7 +73,7 @@ class EnsembleSections(Section):
     exact: bool = False
     model: AnyModel | None = None
     parameters: dict[str, Distribution] = Field(default={}, max_length=MOST_PARAMETERS)
-    predicted: EnsembleSection | None = None
+    predicted: PredictedSection | None = None
     observed: ObservedSection | None = None
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
-from hpcluq.readers.arrays import read_bare, read_labelled
+from hpcluq.readers.arrays import open_labelled, read_bare
 from hpcluq.readers.parameters import find_names
 from hpcluq.readers.recording import Recording
 from hpcluq.readers.times import is_time_name, unix_seconds
@@ -41,7 +41,11 @@ def from_bare(path: Path, parameters: Sequence[str], variable: str | None) -> Re
 
 
 def from_labelled(path: Path, parameters: Sequence[str], variable: str | None) -> Recording:
-    data = read_labelled(path)
+    with open_labelled(path) as data:
+        return _from_dataset(path, data, parameters, variable)
+
+
+def _from_dataset(path: Path, data: Any, parameters: Sequence[str], variable: str | None) -> Recording:
     time = next((str(name) for name in data.dims if is_time_name(str(name))), None)
     if time is None or time not in data.variables:
         raise InputError(f"{path} needs a 'time' coordinate. Its dimensions are: {', '.join(map(str, data.dims))}.")

@@ -16,7 +16,7 @@ def from_files(folder, parameters, predicted, observed, times=TIMES, observed_ti
     )
     np.savez(folder / "observed.npz", time=times if observed_times is None else observed_times, series=observed)
     files = {name: {"file": folder / f"{name}.npz"} for name in ("predicted", "observed")}
-    return run({**files, "inversion": {}, **sections}, folder / "out")
+    return run({**files, "inversion": {"method": "ratio"}, **sections}, folder / "out")
 
 
 def oscillators(count, c, omega0, noise=0.0, times=TIMES, seed=0):

@@ -1,22 +1,23 @@
 """Inversion as an analysis: its stages, and what it shows."""
 
 from collections.abc import Iterator
-from functools import partial
 
 from hpcluq.analysis import Analysis, Cost, Inputs, Results
 from hpcluq.display.chart import Chart
 from hpcluq.display.finding import stored_findings
 from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
+from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.errors import InputError, suggest
 from hpcluq.inversion import figures, tables
-from hpcluq.inversion.conclusion import conclude
+from hpcluq.inversion.conclusion import concluding_steps
 from hpcluq.inversion.maths.events import holds
 from hpcluq.inversion.method import Method
 from hpcluq.inversion.methods import METHODS
 from hpcluq.inversion.ratio.learning import learning_charts, learning_cost, learning_steps
-from hpcluq.inversion.section import InversionSections
+from hpcluq.inversion.section import InversionSection, InversionSections
 from hpcluq.inversion.selection import select
+from hpcluq.inversion.summary import is_withheld
 from hpcluq.models.programs.program import Program
 
 
@@ -40,19 +41,45 @@ def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
         yield from learning_steps(sections, inputs)
         return
     assert inputs.predicted
-    first_member = dict(zip(inputs.predicted.names, inputs.predicted.parameters[:1].T, strict=True))
-    for event in sections.inversion.events.values():
+    method = _method(sections.method_name)
+    _check_keys(sections.inversion, method)
+    _check_names(sections.inversion, inputs.predicted)
+
+    steps = list(method.stages(sections, inputs))
+    own_names = [step.name for step in steps]
+    if sections.asks_for_learning:  # A method that has no use for clusters or QoI leaves them to be shown.
+        yield from (step for step in learning_steps(sections, inputs) if step.name not in own_names)
+    yield from steps
+    yield from concluding_steps(method, sections, inputs, own_names)
+
+
+def _check_keys(section: InversionSection, method: Method) -> None:
+    """Refuse a key that the method would ignore."""
+    defaults = InversionSection()
+    for other in METHODS:
+        for key in other.keys:
+            if key not in method.keys and getattr(section, key) != getattr(defaults, key):
+                reason = "" if section.method else ", which is the default beside [dynamics] or [qoi],"
+                raise InputError(
+                    f'[inversion] {key} needs method = "{other.name}". '
+                    f'The method "{method.name}"{reason} does not use it.'
+                )
+
+
+def _check_names(section: InversionSection, predicted: Ensemble) -> None:
+    first_member = dict(zip(predicted.names, predicted.parameters[:1].T, strict=True))
+    for event in section.events.values():
         holds(event, first_member)
-    method = _method(sections.inversion.method)
-    yield from method.stages(sections, inputs)
-    for name in "inversion", "summary":
-        yield Step(name, partial(conclude, method, sections, inputs))
+    if section.shared != "all":
+        for name in section.shared:
+            if name not in predicted.names:
+                raise InputError(f"[inversion] shared: '{name}' is not a parameter. {suggest(name, predicted.names)}")
 
 
 def _cost(sections: InversionSections, inputs: Inputs) -> Cost:
     if not sections.inversion:
         return learning_cost(sections, inputs)
-    return _method(sections.inversion.method).cost(sections, inputs)
+    return _method(sections.method_name).cost(sections, inputs)
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -70,10 +97,14 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     store = results.store
     if results.finished("summary"):
-        caption = "Each parameter before and after, with a 95% band. Under the density ratio, the band is too narrow."
-        yield Chart("Updated densities", caption, figures.densities(store))
-        if len(store["summary"].read("parameter")) > 1:
-            yield Chart("Joint density", "The updated density of each pair; darker is likelier.", figures.joint(store))
+        if not is_withheld(store):
+            yield Chart(
+                "Updated densities", "Each parameter before and after, with a 95% band.", figures.densities(store)
+            )
+            if len(results.predicted.parameter_names) > 1:
+                yield Chart(
+                    "Joint density", "The updated density of each pair; darker is likelier.", figures.pairs(results)
+                )
         yield from _stored_method(results).charts(results)
     yield from learning_charts(results)
 
@@ -85,6 +116,6 @@ INVERSION = Analysis(
     findings=lambda results: stored_findings(results.store["summary"]),
     tables=_tables,
     charts=_charts,
-    exports=("summary", "inversion", *(name for method in METHODS for name in method.exports)),
+    exports=("summary", "updated", "inversion", *(name for method in METHODS for name in method.exports)),
     by_member={"inversion": ("weight", "ratio", "accepted")},
 )

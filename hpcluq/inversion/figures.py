@@ -1,80 +1,120 @@
-"""An inversion's figures, of the kinds that the LUQ paper shows. Each reads a bounded sample of the store."""
+"""The updated distribution: each parameter's density, and the parameters in pairs."""
 
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hpcluq.display.chart import (
-    INITIAL,
-    OBSERVED,
-    TRUE,
-    UPDATED,
-    panels,
-    use_log_scale,
-)
-from hpcluq.inversion.maths.weights import effective_size, scott_factor
-from hpcluq.numerics.arrays import Floats, Ints, at_most
+from hpcluq.analysis import Results
+from hpcluq.display.chart import INITIAL, OBSERVED, TRUE, UPDATED, panels, use_log_scale
+from hpcluq.inversion.densities import Axis
+from hpcluq.inversion.maths.weights import resample, scott_factor
+from hpcluq.numerics.arrays import Floats, at_most
 from hpcluq.store.store import Store
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_PARAMETERS = 24
-MOST_JOINT = 5
+MOST_PAIRED = 6  # parameters, which make 15 panels
+MOST_TRUE_DOTS = 500
+DRAWS = 10_000  # for a store that has only weights
+VISIBLE = 0.002  # of a density's peak; lower parts lie on the axis
+NARROW = 0.2  # A result that fills less of the initial range is shown close up.
+CELLS = 60  # along each side of a pair's panel
+CURVES = (("initial", INITIAL, "-"), ("updated", UPDATED, "-"), ("true", TRUE, ":"))
 
 
 def densities(store: Store) -> "Figure":
     summary = store["summary"]
     names = summary.read("parameter")[:MOST_PARAMETERS]
+    grids = summary.read("grid")
+    logarithmic = summary.read("logarithmic")
+    lower = summary.read("updated_density_lower")
+    upper = summary.read("updated_density_upper")
+    curves = {kind: summary.read(f"{kind}_density") for kind, _, _ in CURVES}
+
     figure, plots = panels(len(names), height=3.2)
-    grids, logarithmic = summary.read("grid"), summary.read("logarithmic")
-    lower, upper = summary.read("updated_density_lower"), summary.read("updated_density_upper")
-    curves = {kind: summary.read(f"{kind}_density") for kind in ("initial", "updated", "true")}
     for index, (axes, name) in enumerate(zip(plots, names, strict=True)):
         grid = grids[index]
-        scale = np.log(10) * grid if logarithmic[index] else 1.0
-        axes.fill_between(grid, lower[index] * scale, upper[index] * scale, color=UPDATED, alpha=0.2, linewidth=0)
-        for (kind, curve), colour, style in zip(curves.items(), (INITIAL, UPDATED, TRUE), ("-", "-", ":"), strict=True):
-            if np.isfinite(curve[index]).all():
-                axes.plot(grid, curve[index] * scale, style, color=colour, label=kind, linewidth=2)
-        axes.set(xlabel=name, ylabel="density a decade" if logarithmic[index] else "density", ylim=(0, None))
+        scale = np.ones_like(grid)
+        axes.set(xlabel=name, ylabel="density")
         if logarithmic[index]:
-            use_log_scale(axes, "x")
+            scale = np.log(10) * grid
+            axes.set_ylabel("density a decade")
+        axes.fill_between(grid, lower[index] * scale, upper[index] * scale, color=UPDATED, alpha=0.2, linewidth=0)
+        for kind, colour, style in CURVES:
+            if np.isfinite(curves[kind][index]).all():
+                axes.plot(grid, curves[kind][index] * scale, style, color=colour, label=kind, linewidth=2)
+        axes.set_ylim(bottom=0)
+        heights = np.fmax(curves["updated"][index], curves["true"][index]) * scale
+        _frame(axes, grid, heights, Axis(bool(logarithmic[index])))
     plots[0].legend()
     return figure
 
 
-def joint(store: Store) -> "Figure":
-    summary, weight = store["summary"], store["inversion"].read("weight")
-    names, logarithmic = summary.read("parameter")[:MOST_JOINT], summary.read("logarithmic")
-    values, grids, truth = (
-        store["predicted"].read("parameters"),
-        summary.read("grid"),
-        store["observed"].read("parameters"),
-    )
-    pairs = [(x, y) for y in range(len(names)) for x in range(y)]
-    figure, plots = panels(len(pairs), height=5.0 if len(pairs) == 1 else 3.0)
-    shown: Ints = at_most(np.arange(len(truth)), 500)
-    for axes, (x, y) in zip(plots, pairs, strict=True):
-        edges = grids[x][::2], grids[y][::2]
-        mass = np.histogram2d(values[:, x], values[:, y], edges, weights=weight)[0]
-        centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
-        axes.contourf(*centres, _smoothed(mass, effective_size(weight)).T, 9, cmap="Blues")
+def _frame(axes: "Axes", grid: Floats, heights: Floats, axis: Axis) -> None:
+    """Show the whole grid or, if the result would be a mere spike there, its own neighbourhood."""
+    places = axis.place(grid)
+    start, stop = places[heights >= VISIBLE * heights.max()][[0, -1]]
+    room = (stop - start) / 4
+    if 0 < stop - start < NARROW * np.ptp(places):
+        places = np.clip([start - room, stop + room], places[0], places[-1])
+        axes.set_xlim(*axis.value(places))
+    _scale(axes, "x", axis, places)
+
+
+def _scale(axes: "Axes", direction: str, axis: Axis, places: Floats) -> None:
+    """A logarithmic axis has labels only at the decades, so a shorter stretch is left linear."""
+    if axis.logarithmic and np.ptp(places) > np.log(10):
+        use_log_scale(axes, direction)
+    else:
+        axes.locator_params(axis=direction, nbins=4)  # type: ignore[arg-type]
+
+
+def pairs(results: Results) -> "Figure":
+    """The joint density of each pair of the best informed parameters."""
+    summary = results.store["summary"]
+    names = summary.read("parameter")
+    shown = np.sort(np.argsort(-summary.read("information"), kind="stable")[:MOST_PAIRED])
+    scales = [Axis(bool(logarithmic)) for logarithmic in summary.read("logarithmic")]
+    draws = _stored_draws(results)
+    size = float(results.store["inversion"].read("effective_sample_size"))
+    truth = results.observed.parameters(at_most(np.arange(results.observed.count), MOST_TRUE_DOTS))
+
+    columns = [(x, y) for y in shown for x in shown if x < y]
+    figure, plots = panels(len(columns), height=5.0 if len(columns) == 1 else 2.6)
+    for axes, (x, y) in zip(plots, columns, strict=True):
+        mass, x_places, y_places = _joint_mass(scales[x].place(draws[:, x]), scales[y].place(draws[:, y]), size)
+        axes.contourf(scales[x].value(x_places), scales[y].value(y_places), mass.T, 9, cmap="Blues")
         if np.isfinite(truth[:, [x, y]]).all():
-            axes.plot(truth[shown, x], truth[shown, y], ".", color=OBSERVED, markersize=2.5, label="true parameters")
-            axes.legend()
+            dot = 2.5 if len(truth) > 1 else 10
+            axes.plot(truth[:, x], truth[:, y], ".", color=OBSERVED, markersize=dot, label="true parameters")
         axes.set(xlabel=names[x], ylabel=names[y])
-        for index, direction in (x, "x"), (y, "y"):
-            if logarithmic[index]:
-                use_log_scale(axes, direction)
+        _scale(axes, "x", scales[x], x_places)
+        _scale(axes, "y", scales[y], y_places)
+    if plots[0].lines:
+        plots[0].legend()
     return figure
 
 
-def _smoothed(mass: Floats, size: float) -> Floats:
-    """A binned KDE with Scott's bandwidth along each axis."""
+def _stored_draws(results: Results) -> Floats:
+    """Shape (draw, parameter). A store from before the group `updated` has weights alone."""
+    store = results.store
+    if store["updated"].attributes:
+        return store["updated"].read("parameters")
+    return results.predicted.parameters()[resample(store["inversion"].read("weight"), DRAWS, np.random.default_rng(0))]
+
+
+def _joint_mass(x: Floats, y: Floats, size: float) -> tuple[Floats, Floats, Floats]:
+    """A binned KDE of draws that are worth `size`, and the cells' centres along each axis.
+
+    The kernel follows Scott's rule for the spread across a ridge, so that a strong correlation stays sharp.
+    """
     from scipy.ndimage import gaussian_filter
 
-    cells, widths = np.arange(len(mass)), []
-    for share in mass.sum(axis=1), mass.sum(axis=0):
-        widths.append(max(np.sqrt(share @ (cells - share @ cells) ** 2) * scott_factor(size, 2), 1.0))
-    return gaussian_filter(mass, widths)
+    mass, x_edges, y_edges = np.histogram2d(x, y, CELLS)
+    covariance = np.cov((x - x.mean()) / np.diff(x_edges)[0], (y - y.mean()) / np.diff(y_edges)[0])
+    narrowest = np.sqrt(max(np.linalg.eigvalsh(covariance)[0], 0))
+    smoothed = gaussian_filter(mass, max(narrowest * scott_factor(size, 2), 1.0))
+    return smoothed, (x_edges[1:] + x_edges[:-1]) / 2, (y_edges[1:] + y_edges[:-1]) / 2

@@ -27,7 +27,6 @@ class Method:
     name: str
     stages: Callable[[InversionSections, Inputs], Iterator[Step]]
     estimate: Callable[[Job, InversionSections, Inputs], Estimate]
-    sources: tuple[str, ...] = ()  # The groups that `estimate` reads.
     keys: tuple[str, ...] = ()  # The keys of [inversion] that only this method reads.
     cost: Callable[[InversionSections, Inputs], Cost] = lambda sections, inputs: Cost()
     tables: Callable[[Results], Iterable[Table]] = lambda results: ()

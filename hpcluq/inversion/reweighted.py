@@ -92,7 +92,7 @@ LIKELIHOOD = Method(
     name="likelihood",
     stages=_stages,
     estimate=_estimate,
-    sources=("likelihood/predicted", "likelihood/observed", "coverage"),
+    keys=("errors", "discrepancy", "shared", "budget", "batch", "results"),
     cost=learning_cost,
     tables=_tables,
 )

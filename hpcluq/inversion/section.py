@@ -2,13 +2,16 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from hpcluq.inversion.ratio.maths.filtering import check_settings
 from hpcluq.inversion.ratio.section import DynamicsSection, QoiSection
-from hpcluq.section import Keyword, Section, Time
+from hpcluq.inversion.rounds.section import RoundsKeys
+from hpcluq.section import Keyword, Section, Time, keyword
 
 MOST_POINTS = 10_000  # Every member stores this many filtered values for each channel.
+
+Errors = Literal["normal", "lognormal", "proportional", "counts"]
 
 
 class FilterSection(Section):
@@ -28,10 +31,25 @@ class FilterSection(Section):
         return self
 
 
-class InversionSection(Section):
-    method: Annotated[str, Keyword] = "ratio"
+def _one_word(name: object) -> str:
+    """So that "log_normal", as [parameters] spells it, means "lognormal"."""
+    return str(keyword(name)).replace("_", "")
+
+
+def _names_or_all(shared: object) -> object:
+    """One name needs no list."""
+    if isinstance(shared, str) and shared != "all":
+        return [shared]
+    return shared
+
+
+class InversionSection(RoundsKeys):
+    method: Annotated[str | None, Keyword] = None
     unpredictable: Annotated[Literal["exclude", "keep"], Keyword] = "exclude"
     events: dict[str, str] = {}
+    errors: Annotated[Errors, BeforeValidator(_one_word)] = "normal"
+    discrepancy: Annotated[Literal["auto", "none"], Keyword] = "auto"
+    shared: Annotated[list[str] | Literal["all"], BeforeValidator(_names_or_all)] = []
 
     @property
     def keep(self) -> bool:
@@ -44,3 +62,14 @@ class InversionSections(Section):
     dynamics: DynamicsSection | None = None
     qoi: QoiSection | None = None
     inversion: InversionSection | None = None
+
+    @property
+    def asks_for_learning(self) -> bool:
+        """Whether the study asks for the LUQ paper's clusters or QoI."""
+        return self.dynamics is not None or self.qoi is not None
+
+    @property
+    def method_name(self) -> str:
+        if self.inversion and self.inversion.method:
+            return self.inversion.method
+        return "ratio" if self.asks_for_learning else "likelihood"

@@ -19,7 +19,21 @@ class Resolution:
     """What one series can say of each parameter."""
 
     information: Floats  # (parameter,): the share of its variance that is resolved, from 0 to 1
-    blind: Floats  # (parameter, 2): the ends of a stretch whose values can't be told apart, or NaN
+    blind: Floats | None = None  # (parameter, 2): the ends of a stretch whose values can't be told apart, or NaN
+
+    def blind_stretch(self, column: int) -> tuple[float, float]:
+        if self.blind is None:
+            return np.nan, np.nan
+        return self.blind[column, 0], self.blind[column, 1]
+
+    @classmethod
+    def of_narrowing(cls, initial: Floats, updated: Floats) -> "Resolution":
+        """For one record, from draws (draw, parameter): the share of the variance of its initial ranks that is gone."""
+        information = []
+        for before, after in zip(np.sort(initial, axis=0).T, updated.T, strict=True):
+            variance = np.searchsorted(before, before).var()
+            information.append(1 - np.searchsorted(before, after).var() / variance if variance else 0.0)
+        return cls(np.clip(information, 0, 1))
 
     @classmethod
     def of_guesses(cls, parameters: Floats, guesses: Floats) -> "Resolution":

@@ -42,7 +42,6 @@ RATIO = Method(
     name="ratio",
     stages=_stages,
     estimate=_estimate,
-    sources=("ratio",),
     cost=_cost,
     tables=lambda results: [tables.clusters(results.store)],
 )

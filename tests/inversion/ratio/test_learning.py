@@ -13,7 +13,6 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
 
 from hpcluq import InputError
-from hpcluq.inversion.maths import marginals
 from hpcluq.inversion.maths.events import holds
 from hpcluq.inversion.maths.weights import accept
 from hpcluq.inversion.ratio.maths import qoi, ratio, svm
@@ -124,14 +123,6 @@ def test_kde_equals_scipys_even_far_away(seed, dimension, offset):
     points = offset + rng.normal(size=(20, dimension)) * np.geomspace(0.1, 1000, 20)[:, None]
     theirs = stats.gaussian_kde(centres.T)
     np.testing.assert_allclose(Kde(centres, theirs.covariance).log_density(points), theirs.logpdf(points.T), rtol=1e-6)
-
-
-def test_weighted_marginal_equals_scipys():
-    values, weight = np.random.default_rng(0).random((2, 300))
-    grid = np.linspace(0, 1, 201)
-    np.testing.assert_allclose(
-        marginals.density(grid, values, weight), stats.gaussian_kde(values, weights=weight)(grid)
-    )
 
 
 def test_the_update_pushes_forward_to_the_observed_density_and_keeps_the_rest():

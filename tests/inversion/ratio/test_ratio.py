@@ -126,7 +126,9 @@ def test_observations_beyond_the_initial_range_are_named_with_their_cause(tmp_pa
         in tree.attrs["said"]
     )
     np.testing.assert_allclose(tree["summary"]["mean"], [0.4, 0.8], atol=0.015)
-    kept = from_files(tmp_path, *WIDE, np.vstack([inside, outside]), inversion={"unpredictable": "keep"})
+    kept = from_files(
+        tmp_path, *WIDE, np.vstack([inside, outside]), inversion={"method": "ratio", "unpredictable": "keep"}
+    )
     assert "They are kept" in kept.attrs["said"]
     assert kept["inversion"].observations.sum() == 100
 

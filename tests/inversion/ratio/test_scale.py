@@ -53,7 +53,7 @@ def test_many_members_with_more_qoi_than_a_grid_can_take(write, tmp_path):
     file = write("m.py", "import numpy as np\ndef f(t, a, b, c, d):\n    return np.interp(t, range(4), [a, b, c, d])")
     parameters = dict.fromkeys("abcd", uniform(0, 1))
     study = {"model": {"kind": "function", "function": f"{file}:f", "times": {"start": 0, "stop": 3, "count": 31}}}
-    study |= {"parameters": parameters, "predicted": {"members": 12_000}, "inversion": {}}
+    study |= {"parameters": parameters, "predicted": {"members": 12_000}, "inversion": {"method": "ratio"}}
     tree = run(study | {"observed": {"members": 500, "parameters": dict.fromkeys("ab", uniform(0.2, 0.5))}}, tmp_path)
     assert json.loads(tree["ratio"].attrs["densities"]) == ["sampled"]
     np.testing.assert_allclose(tree["summary"]["mean"], [0.35, 0.35, 0.5, 0.5], atol=0.04)

@@ -1,0 +1,163 @@
+"""Observed values as one flat list, so that each series keeps its own times and gaps at no cost to the others."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from hpcluq.numerics.arrays import Floats, Ints, Mask
+
+ON_GRID = 1e-6  # In steps. A time that is as near as this to one of the model's differs from it only by rounding.
+STENCIL = 4  # Points of the interpolating cubic.
+
+
+@dataclass(frozen=True)
+class Observations:
+    """Every array but the last two has shape (value,), sorted by channel, then series, then time."""
+
+    value: Floats
+    time: Floats
+    series: Ints
+    channel: Ints
+    covariates: Floats  # (series, covariate)
+    outputs: Ints  # (channel,): which of the model's channels each one is
+
+    @classmethod
+    def of_samples(
+        cls, series: Ints, time: Floats, values: Floats, covariates: Floats, outputs: Ints
+    ) -> "Observations":
+        """From rows that are sorted by series and time. `values` is (row, channel), and NaN in a gap."""
+        channel, row = np.nonzero(np.isfinite(values.T))
+        return cls(values[row, channel], time[row], series[row], channel, covariates, outputs)
+
+    @classmethod
+    def on_grid(cls, times: Floats, series: Floats, covariates: Floats | None = None) -> "Observations":
+        """From an array (series, time, channel) that has all the model's channels."""
+        count, length, channels = series.shape
+        if covariates is None:
+            covariates = np.empty((count, 0))
+        owners = np.repeat(np.arange(count), length)
+        rows = series.reshape(-1, channels)
+        return cls.of_samples(owners, np.tile(times, count), rows, covariates, np.arange(channels))
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    @property
+    def series_count(self) -> int:
+        return len(self.covariates)
+
+    @cached_property
+    def channel_slices(self) -> list[slice]:
+        edges = np.searchsorted(self.channel, np.arange(len(self.outputs) + 1))
+        return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+    @cached_property
+    def intervals(self) -> Floats:
+        """The time since the value before. It is infinite at the first value of a series in each channel."""
+        intervals = np.diff(self.time, prepend=0.0)
+        is_first = (np.diff(self.series, prepend=-1) != 0) | (np.diff(self.channel, prepend=-1) != 0)
+        intervals[is_first] = np.inf
+        return intervals
+
+    @cached_property
+    def counts(self) -> Ints:
+        """How many values each series has."""
+        return np.bincount(self.series, minlength=self.series_count)
+
+    def sum_by_series(self, terms: Floats) -> Floats:
+        """Shape (value,) to (series,)."""
+        starts = self._stretch_starts
+        return np.bincount(self.series[starts], np.add.reduceat(terms, starts), self.series_count)
+
+    def products_by_series(self, left: Floats, right: Floats) -> Floats:
+        """Each series' own `left @ right.T`: (i, value) and (j, value) to (series, i, j)."""
+        from hpcluq.inversion.likelihood.maths.kalman import add_products
+
+        starts = self._stretch_starts
+        products = np.zeros((self.series_count, len(left), len(right)))
+        left = np.ascontiguousarray(left)
+        right = np.ascontiguousarray(right)
+        add_products(left, right, np.append(starts, len(self)), self.series[starts], products)
+        return products
+
+    @cached_property
+    def _stretch_starts(self) -> Ints:
+        return np.flatnonzero(np.isinf(self.intervals))
+
+    def of_values(self, kept: Mask | Ints) -> "Observations":
+        return replace(
+            self, value=self.value[kept], time=self.time[kept], series=self.series[kept], channel=self.channel[kept]
+        )
+
+    def of_series(self, kept: Mask) -> "Observations":
+        """These series alone, numbered from zero."""
+        values = self.of_values(kept[self.series])
+        numbers = np.cumsum(kept) - 1
+        return replace(values, series=numbers[values.series], covariates=self.covariates[kept])
+
+    def values_by_series(self) -> list[Ints]:
+        """The indices of each series' values."""
+        order = np.argsort(self.series, kind="stable")
+        return np.split(order, np.cumsum(self.counts)[:-1])
+
+
+@dataclass(frozen=True)
+class Interpolation:
+    """From a model's times and channels to the observed values, by the cubic through the four nearest times."""
+
+    places: Ints  # (node, value), in outputs that are flattened with time last
+    weights: Floats  # (node, value)
+    positive: bool  # Whether values must not be negative. Where the cubic is, the nearest output stands in.
+
+    @classmethod
+    def to(cls, observations: Observations, times: Floats, positive: bool = False) -> "Interpolation":
+        position = np.interp(observations.time, times, np.arange(len(times)))
+        channel_start = observations.outputs[observations.channel] * len(times)
+        nearest = position.round().astype(np.int64)
+        on_grid = np.abs(position - nearest) < ON_GRID
+        if on_grid.all():
+            return cls((channel_start + nearest)[None], np.ones((1, len(nearest))), positive)
+
+        size = min(STENCIL, len(times))
+        first = np.clip(position.astype(np.int64) - 1, 0, len(times) - size)
+        nodes = first + np.arange(size)[:, None]
+        weights = _lagrange_weights(times[nodes], observations.time)
+        nodes[:, on_grid] = nearest[on_grid]  # So that a neighbour that is NaN does not spoil them.
+        return cls(channel_start + nodes, weights, positive)
+
+    def of_values(self, values: slice | Ints) -> "Interpolation":
+        return Interpolation(self.places[:, values], self.weights[:, values], self.positive)
+
+    def of_each(self, series: Floats) -> Floats:
+        """Every value from each of these outputs: (point, time, channel) to (point, value)."""
+        flat = series.transpose(0, 2, 1).reshape(len(series), -1)
+        return self._combine([flat.take(places, axis=1) for places in self.places])
+
+    def of_own(self, series: Floats, owners: Ints) -> Floats:
+        """Each value from the outputs (point, time, channel) of the point that owns it."""
+        flat = series.transpose(0, 2, 1).reshape(-1)
+        starts = owners * series[0].size
+        return self._combine([flat.take(starts + places) for places in self.places])
+
+    def _combine(self, at_nodes: list[Floats]) -> Floats:
+        if len(at_nodes) == 1:
+            return at_nodes[0]
+        total = np.zeros_like(at_nodes[0])
+        for outputs, weight in zip(at_nodes, self.weights, strict=True):
+            total += weight * outputs
+        if self.positive and (total <= 0).any():
+            nearest = np.choose(self.weights.argmax(axis=0), at_nodes)
+            return np.where(total <= 0, nearest, total)
+        return total
+
+
+def _lagrange_weights(nodes: Floats, wanted: Floats) -> Floats:
+    """`nodes` and the result are (node, value)."""
+    weights = np.ones_like(nodes)
+    for own in range(len(nodes)):
+        for other in range(len(nodes)):
+            if other != own:
+                weights[own] *= (wanted - nodes[other]) / (nodes[own] - nodes[other])
+    return weights

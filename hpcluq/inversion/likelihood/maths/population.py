@@ -1,0 +1,186 @@
+"""A population of parameters, fitted to draws from each series' posterior.
+
+In normal scores it is a Gaussian mixture along the directions that the data see, and the initial distribution along
+the rest. It maximises the marginal likelihood, the product over series of their likelihood's mean under it, which is
+estimated by importance sampling. So noise is taken out of the spread, as in a mixed model.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import null_space
+from scipy.special import stdtrit
+
+from hpcluq.inversion.likelihood.maths.discrepancy import log_sum_exp
+from hpcluq.inversion.likelihood.maths.mixture import Mixture, moments, normalised
+from hpcluq.inversion.likelihood.maths.scores import log_standard_normal
+from hpcluq.numerics.arrays import Floats
+
+SEEN = 1 / 3  # A direction is seen if one series removes this share of its variance,
+FALSE_ALARM = 1e-4  # or if all together show a mean or a variance there that is this unlikely by chance.
+MOST_COMPONENTS = 6
+SERIES_PER_COMPONENT = 5  # The fewest, beyond the number of directions.
+MOST_PASSES = 50
+TRIAL_PASSES = 4  # for each way to split a component
+SETTLED = 0.05  # A gain in log likelihood that is not worth another pass.
+VARIANCES = 1e-14, 9.0  # The least and the most along any direction. The initial distribution's is 1.
+
+
+@dataclass(frozen=True)
+class Population:
+    basis: Floats  # (parameter, direction): orthonormal
+    seen: Mixture  # along those directions
+
+    @classmethod
+    def initial(cls, parameters: int) -> "Population":
+        return cls(np.empty((parameters, 0)), Mixture.standard(0))
+
+    @property
+    def mixture(self) -> Mixture:
+        """Over all the parameters' scores."""
+        blind = np.eye(len(self.basis)) - self.basis @ self.basis.T
+        covariances = self.basis @ self.seen.covariances @ self.basis.T + blind
+        return Mixture(self.seen.weights, self.seen.means @ self.basis.T, covariances)
+
+    def shifted(self, shift: Floats) -> "Population":
+        """By a vector (direction,)."""
+        return Population(self.basis, self.seen.shifted(shift))
+
+    def log_ratio(self, scores: Floats) -> Floats:
+        """Its density over the initial one, at points (..., parameter)."""
+        points = scores.reshape(-1, len(self.basis)) @ self.basis
+        return (self.seen.log_density(points) - log_standard_normal(points)).reshape(scores.shape[:-1])
+
+
+@dataclass(frozen=True)
+class Posteriors:
+    """Weighted draws from each series' posterior, under `population`."""
+
+    scores: Floats  # (series, draw, parameter)
+    log_weights: Floats  # (series, draw)
+    population: Population
+
+    @property
+    def weights(self) -> Floats:
+        return normalised(self.log_weights)
+
+    def under(self, population: Population) -> "Posteriors":
+        change = population.log_ratio(self.scores) - self.population.log_ratio(self.scores)
+        return Posteriors(self.scores, self.log_weights + change, population)
+
+    def means(self) -> Floats:
+        """Shape (series, parameter)."""
+        return np.einsum("sd,sdp->sp", self.weights, self.scores)
+
+    def own_covariance(self) -> Floats:
+        """A series' posterior covariance, averaged over the series."""
+        centred = (self.scores - self.means()[:, None]).reshape(-1, self.scores.shape[2])
+        return (centred.T * self.weights.ravel()) @ centred / len(self.scores)
+
+
+def fit_population(posteriors: Posteriors) -> Population:
+    """Components are added while the Bayesian information criterion improves."""
+    basis = _seen_directions(posteriors)
+    series_count, directions = len(posteriors.scores), basis.shape[1]
+    if not directions:
+        return posteriors.population
+    points = posteriors.scores @ basis
+    log_drawn = posteriors.population.log_ratio(posteriors.scores) + log_standard_normal(points)
+    evidence = _Evidence(points.reshape(-1, directions), posteriors.log_weights - log_drawn)
+
+    best, best_score = evidence.fit(posteriors.weights.reshape(1, -1), MOST_PASSES)
+    cost = 0.5 * np.log(series_count) * (directions + 1) * (directions + 2) / 2
+    most = min(MOST_COMPONENTS, series_count // (directions + SERIES_PER_COMPONENT))
+    while len(best) < most:
+        trials = [evidence.fit(shares, TRIAL_PASSES) for shares in _splits(evidence, best)]
+        start, _ = max(trials, key=lambda trial: trial[1])
+        larger, score = evidence.fit(evidence.shares(start)[0], MOST_PASSES)
+        if len(larger) <= len(best) or score - cost < best_score:
+            break
+        best = larger
+        best_score = score
+    return Population(basis, best)
+
+
+def _seen_directions(posteriors: Posteriors) -> Floats:
+    """Those that were seen before, and any more that these draws show."""
+    basis = posteriors.population.basis
+    blind = np.eye(len(basis))
+    if basis.size:
+        blind = null_space(basis.T)
+    variances, axes = np.linalg.eigh(blind.T @ posteriors.own_covariance() @ blind)
+    directions = blind @ axes
+
+    along = posteriors.scores @ directions
+    weights = posteriors.weights[:, :, None]
+    is_seen = variances < 1 - SEEN
+    is_seen |= _is_nonzero((weights * along).sum(axis=1))
+    is_seen |= _is_nonzero((weights * (along**2 - 1)).sum(axis=1))
+    return np.hstack([basis, directions[:, is_seen]])
+
+
+def _is_nonzero(terms: Floats) -> Floats:
+    """Student's test of each column's mean."""
+    count = len(terms)
+    if count < 2:
+        return np.zeros(terms.shape[1], bool)
+    limit = -stdtrit(count - 1, FALSE_ALARM / 2)
+    return np.abs(terms.mean(axis=0)) * np.sqrt(count) > limit * terms.std(axis=0, ddof=1)
+
+
+@dataclass(frozen=True)
+class _Evidence:
+    """A series' marginal likelihood is the sum over its draws of weight times the population's density."""
+
+    points: Floats  # (series · draw, direction)
+    log_weights: Floats  # (series, draw)
+
+    def shares(self, mixture: Mixture) -> tuple[Floats, float]:
+        """Each component's share of each point, which sum to 1 for each series; and the log marginal likelihood."""
+        terms = mixture.log_components(self.points).reshape(len(mixture), *self.log_weights.shape) + self.log_weights
+        log_marginals = log_sum_exp(terms.transpose(0, 2, 1).reshape(-1, len(self.log_weights)))
+        shares = np.exp(np.maximum(terms - log_marginals[:, None], -700))
+        return shares.reshape(len(mixture), -1), float(log_marginals.sum())
+
+    def fit(self, shares: Floats, passes: int) -> tuple[Mixture, float]:
+        """Expectation-maximisation from these shares. Returns the mixture, and its log marginal likelihood."""
+        last_score = -np.inf
+        for _ in range(passes):
+            mixture = _mixture_of(self.points, shares)
+            shares, score = self.shares(mixture)
+            if score - last_score < SETTLED:
+                break
+            last_score = score
+        return mixture, score
+
+
+def _mixture_of(points: Floats, shares: Floats) -> Mixture:
+    counts, means, scatters = moments(points, shares)
+    kept = counts >= min(2.0, counts.max())
+    counts = counts[kept]
+    directions = points.shape[1]
+
+    # One series is taken off for the mean, as in REML, and one more keeps a variance off zero (Chung et al. 2013).
+    covariances = scatters[kept] / np.maximum(counts - 2, counts / 2)[:, None, None]
+    trust = (counts / (counts + directions))[:, None, None]  # Few series can't show many correlations.
+    covariances *= trust + (1 - trust) * np.eye(directions)
+    variances, axes = np.linalg.eigh(covariances)
+    variances = np.clip(variances, *VARIANCES)
+    return Mixture(counts / counts.sum(), means[kept], (axes * variances[:, None]) @ axes.transpose(0, 2, 1))
+
+
+def _splits(evidence: _Evidence, mixture: Mixture) -> list[Floats]:
+    """Shares with one component cut in two: across its longest axis, or the axes of least and most kurtosis."""
+    shares, _ = evidence.shares(mixture)
+    splits = []
+    for index, own in enumerate(shares):
+        centred = evidence.points - mixture.means[index]
+        standard = np.linalg.solve(mixture.factors[index], centred.T).T
+        _, axes = np.linalg.eigh((standard.T * (own * np.square(standard).sum(axis=1))) @ standard)
+        sides = [standard @ axes[:, 0]]
+        if len(axes) > 1:
+            longest = np.linalg.eigh(mixture.covariances[index])[1][:, -1]
+            sides += [standard @ axes[:, -1], centred @ longest]
+        others = np.delete(shares, index, axis=0)
+        splits += [np.vstack([others, own * (side > 0), own * (side <= 0)]) for side in sides]
+    return splits

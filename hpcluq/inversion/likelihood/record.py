@@ -1,0 +1,155 @@
+"""One record, or series that share all their parameters: the Bayesian posterior."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from hpcluq.inversion.likelihood.maths import tempering
+from hpcluq.inversion.likelihood.maths.discrepancy import NoiseModel
+from hpcluq.inversion.likelihood.maths.modes import Amplitudes
+from hpcluq.inversion.likelihood.maths.noise import Noise, Whitener
+from hpcluq.inversion.likelihood.maths.observations import Interpolation
+from hpcluq.inversion.likelihood.maths.tempering import Effort, Map
+from hpcluq.inversion.likelihood.problem import BATCH_VALUES, Problem, changed
+from hpcluq.models.predictor import Predictor
+from hpcluq.numerics.arrays import Floats, blocks
+from hpcluq.numerics.designs import stream
+
+LONG_RECORD = 30_000  # With more `NoiseModel.work` than this, a pilot run to narrow the grid saves more than it costs.
+PILOT_POINTS = 16  # The pilot's draws that the noise is judged at.
+NOISE_PASSES = 4  # Of Gibbs sampling between the noise and the predictor's error.
+DRAWS = 8192  # A mean is then right to about 1.5% of a standard deviation.
+ROUGH = Effort(particles=512, draws=1024)
+
+
+@dataclass(frozen=True)
+class RecordLikelihood:
+    """The log likelihood as a function of normal scores, with the noise and the predictor's error integrated out.
+
+    The amplitudes of that error are weighed under one `typical` noise. That is exact where the noise is known.
+    """
+
+    problem: Problem
+    predictor: Predictor
+    noise_model: NoiseModel
+    typical: Noise | None = None  # Until it is set, the predictor's error is ignored.
+
+    def __call__(self, scores: Floats) -> Floats:
+        parts = []
+        for rows in blocks(len(scores), self._batch):
+            predicted, log_penalty = self._corrected(scores[rows], None)
+            parts.append(self.noise_model.log_likelihood(predicted) + log_penalty)
+        return np.nan_to_num(np.concatenate(parts), nan=-np.inf, neginf=-np.inf)
+
+    def draw_noise(self, scores: Floats, rng: np.random.Generator) -> Noise:
+        """One draw at each point."""
+        parts = [
+            self.noise_model.draw(self._corrected(scores[rows], rng)[0], rng).as_array()
+            for rows in blocks(len(scores), self._batch)
+        ]
+        return Noise(*np.concatenate(parts, axis=1))
+
+    def with_typical_noise(self, scores: Floats, rng: np.random.Generator) -> "RecordLikelihood":
+        """As it is at these points, if the predictor has an error."""
+        likelihood = self
+        if self.predictor.error is not None:
+            for _ in range(NOISE_PASSES):
+                likelihood = replace(likelihood, typical=likelihood.draw_noise(scores, rng).typical())
+        return likelihood
+
+    def narrowed(self, scores: Floats, rng: np.random.Generator) -> "RecordLikelihood":
+        """Without the parts of the noise's grid that these points rule out."""
+        predicted, _ = self._corrected(scores[: self._batch], rng)
+        return replace(self, noise_model=self.noise_model.narrowed(predicted))
+
+    def predict(self, scores: Floats) -> tuple[Floats, Floats]:
+        """The predicted values (point, value), and the variance of the error's modes (point, mode)."""
+        observations = self.problem.observations
+        parameters = self.problem.initial.parameters(scores)
+        if not observations.covariates.size:
+            prediction = self.predictor.predict(parameters)
+            return self._interpolation.of_each(prediction.series), prediction.mode_variance
+
+        predicted = np.empty((len(scores), len(observations)))
+        for covariates, values in zip(observations.covariates, observations.values_by_series(), strict=True):
+            prediction = self.predictor.predict(parameters, np.tile(covariates, (len(scores), 1)))
+            predicted[:, values] = self._interpolation.of_values(values).of_each(prediction.series)
+        return predicted, prediction.mode_variance
+
+    def _corrected(self, scores: Floats, rng: np.random.Generator | None) -> tuple[Floats, Floats | float]:
+        """The predictions with their likeliest error put right, or a draw of it, and what that costs."""
+        predicted, variance = self.predict(scores)
+        error = self.predictor.error
+        if error is None or self.typical is None:
+            return predicted, 0.0
+        observations = self.problem.observations
+        dispersion = self.typical.dispersion[observations.channel]
+        residuals = self.problem.errors.residuals(observations.value, predicted, dispersion)
+        with np.errstate(all="ignore"):
+            projections = self._whitener.with_unknown_offsets(residuals) @ self._whitened_modes.T
+            posterior = Amplitudes.of(self._whitened_modes @ self._whitened_modes.T, variance)
+            amplitudes = posterior.mean(projections) if rng is None else posterior.draw(projections, rng)
+            return changed(predicted, amplitudes @ self._modes, error), posterior.log_penalty(amplitudes)
+
+    @cached_property
+    def _batch(self) -> int:
+        outputs = len(self.predictor.times) * len(self.predictor.channels)
+        return max(1, BATCH_VALUES // max(outputs, len(self.problem.observations)))
+
+    @cached_property
+    def _interpolation(self) -> Interpolation:
+        return self.problem.interpolation(self.predictor.times)
+
+    @cached_property
+    def _whitener(self) -> Whitener:
+        assert self.typical
+        return Whitener(self.problem.observations, self.typical)
+
+    @cached_property
+    def _modes(self) -> Floats:
+        assert self.predictor.error
+        return Interpolation.to(self.problem.observations, self.predictor.times).of_each(self.predictor.error.modes)
+
+    @cached_property
+    def _whitened_modes(self) -> Floats:
+        error = self.predictor.error
+        assert error
+        assert self.typical
+        return self.problem.whitened(self.typical, error.modes, self.predictor.times, error.relative)
+
+
+def effort_for(problem: Problem, rough: bool = False) -> Effort:
+    """More parameters leave more room for a mode to hide in."""
+    if rough:
+        return ROUGH
+    dimensions = len(problem.initial)
+    if dimensions <= 3:
+        return Effort(1024, DRAWS)
+    if dimensions <= 15:
+        return Effort(2048, DRAWS)
+    return Effort(4096, DRAWS)
+
+
+def prepare(problem: Problem, predictor: Predictor, effort: Effort, seed: int, run: Map) -> RecordLikelihood:
+    """The likelihood to sample. A predictor with an error, or a long record, needs a pilot run to show the noise."""
+    problem = problem.allowing_for(predictor)
+    likelihood = RecordLikelihood(problem, predictor, problem.noise_model())
+    if predictor.error is None and likelihood.noise_model.work < LONG_RECORD:
+        return likelihood
+
+    rng = stream(seed, "likelihood", "pilot")
+    pilot = replace(likelihood, noise_model=problem.without_discrepancy().noise_model())
+    pilot_effort = Effort(effort.particles // 2, 1)
+    swarm = tempering.start(pilot, len(problem.initial), pilot_effort, seed, run)
+    if not np.isfinite(swarm.log_likelihood).any():
+        return likelihood
+    if predictor.error is not None:
+        best = swarm.scores[[swarm.log_likelihood.argmax()]]
+        pilot = pilot.with_typical_noise(np.repeat(best, PILOT_POINTS, axis=0), rng)
+    points = tempering.sample(pilot, len(problem.initial), pilot_effort, seed, run).scores[:PILOT_POINTS]
+
+    likelihood = replace(likelihood, typical=pilot.typical).with_typical_noise(points, rng)
+    if likelihood.noise_model.work < LONG_RECORD:
+        return likelihood
+    return likelihood.narrowed(points, rng)

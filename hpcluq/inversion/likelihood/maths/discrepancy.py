@@ -5,8 +5,8 @@ In each channel the residuals have the covariance
     white² · (I + power · K(memory) + offset_power · 11ᵀ),    K = exp(-|t - t'| / memory).
 
 `power`, `memory`, `offset_power` and the counts' dispersion take values on a grid, which has "none" as one of its
-points, and the likelihood is summed over it. `white` is stated, or has the prior 1 / white and is integrated exactly. So a
-sampler sees only the model's parameters, however many channels there are.
+points, and the likelihood is summed over it. `white` is stated, or has the prior 1 / white and is integrated exactly.
+So a sampler sees only the model's parameters, however many channels there are.
 """
 
 from dataclasses import dataclass, replace

@@ -23,7 +23,8 @@ SERIES_PER_COMPONENT = 5  # The fewest, beyond the number of directions.
 MOST_PASSES = 50
 TRIAL_PASSES = 4  # for each way to split a component
 SETTLED = 0.05  # A gain in log likelihood that is not worth another pass.
-VARIANCES = 1e-14, 9.0  # The least and the most along any direction. The initial distribution's is 1.
+LEAST_VARIANCE = 1e-14  # along any direction. The initial distribution's is 1.
+MOST_VARIANCE = 9.0
 
 
 @dataclass(frozen=True)
@@ -78,15 +79,20 @@ class Posteriors:
         return (centred.T * self.weights.ravel()) @ centred / len(self.scores)
 
 
-def fit_population(posteriors: Posteriors) -> Population:
-    """Components are added while the Bayesian information criterion improves."""
+def fit_population(posteriors: Posteriors, members: float = np.inf) -> Population:
+    """Components are added while the Bayesian information criterion improves.
+
+    If the draws are taken from so many `members`, no component is narrower than the gaps between those.
+    """
     basis = _seen_directions(posteriors)
-    series_count, directions = len(posteriors.scores), basis.shape[1]
+    series_count = len(posteriors.scores)
+    directions = basis.shape[1]
     if not directions:
         return posteriors.population
     points = posteriors.scores @ basis
     log_drawn = posteriors.population.log_ratio(posteriors.scores) + log_standard_normal(points)
-    evidence = _Evidence(points.reshape(-1, directions), posteriors.log_weights - log_drawn)
+    least_variance = max(LEAST_VARIANCE, 2 * np.pi * members ** (-2 / directions))
+    evidence = _Evidence(points.reshape(-1, directions), posteriors.log_weights - log_drawn, least_variance)
 
     best, best_score = evidence.fit(posteriors.weights.reshape(1, -1), MOST_PASSES)
     cost = 0.5 * np.log(series_count) * (directions + 1) * (directions + 2) / 2
@@ -134,6 +140,7 @@ class _Evidence:
 
     points: Floats  # (series · draw, direction)
     log_weights: Floats  # (series, draw)
+    least_variance: float
 
     def shares(self, mixture: Mixture) -> tuple[Floats, float]:
         """Each component's share of each point, which sum to 1 for each series; and the log marginal likelihood."""
@@ -146,7 +153,7 @@ class _Evidence:
         """Expectation-maximisation from these shares. Returns the mixture, and its log marginal likelihood."""
         last_score = -np.inf
         for _ in range(passes):
-            mixture = _mixture_of(self.points, shares)
+            mixture = _mixture_of(self.points, shares, self.least_variance)
             shares, score = self.shares(mixture)
             if score - last_score < SETTLED:
                 break
@@ -154,18 +161,18 @@ class _Evidence:
         return mixture, score
 
 
-def _mixture_of(points: Floats, shares: Floats) -> Mixture:
+def _mixture_of(points: Floats, shares: Floats, least_variance: float) -> Mixture:
     counts, means, scatters = moments(points, shares)
-    kept = counts >= min(2.0, counts.max())
-    counts = counts[kept]
     directions = points.shape[1]
+    kept = counts >= min(directions + 1, counts.max())
+    counts = counts[kept]
 
     # One series is taken off for the mean, as in REML, and one more keeps a variance off zero (Chung et al. 2013).
     covariances = scatters[kept] / np.maximum(counts - 2, counts / 2)[:, None, None]
     trust = (counts / (counts + directions))[:, None, None]  # Few series can't show many correlations.
     covariances *= trust + (1 - trust) * np.eye(directions)
     variances, axes = np.linalg.eigh(covariances)
-    variances = np.clip(variances, *VARIANCES)
+    variances = np.clip(variances, least_variance, MOST_VARIANCE)
     return Mixture(counts / counts.sum(), means[kept], (axes * variances[:, None]) @ axes.transpose(0, 2, 1))
 
 

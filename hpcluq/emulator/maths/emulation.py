@@ -18,8 +18,10 @@ from hpcluq.numerics.kernels import tiles
 
 FEWEST_MEMBERS = 3
 MOST_FOR_KERNEL = 300  # The kernel is fitted to this many members, as each step of that fit is cubic in them.
-MOST_ERROR_MODES = 12
-ERROR_SHARE = 0.995  # of the held-out error's variance, which its modes should hold
+JOINT_MODES = 10  # of the error, which span the components
+MOST_OWN_MODES = 16  # of the error, each in a leading component alone
+SPARE_OWN_MODES = 4  # beyond one for each parameter
+OWN_SHARE = 0.8  # of a leading component's error variance
 
 
 @dataclass(frozen=True)
@@ -162,7 +164,7 @@ def learn(
         explainer=regression.explainer,
         mean=np.where(known, components.mean * scale, np.nan),
         axes=components.axes * scale,
-        error_scores=_error_modes(regression, importance),
+        error_scores=_error_modes(regression, importance, parameters.shape[1]),
         leftover_variance=components.leftover_variance * np.square(scale),
         held_out_error=held_out_error,
         importance=member_importance,
@@ -196,19 +198,38 @@ def _choose_kernel(points: Floats, scores: Floats, slack: Floats, importance: Fl
     return min(best, shear_kernel(best, *sample), key=held_out_error)
 
 
-def _error_modes(regression: Regression, importance: Floats) -> Floats:
-    """Shape (mode, component): the principal components of the held-out errors, each divided by its expected size.
+def _error_modes(regression: Regression, importance: Floats, parameters: int) -> Floats:
+    """Shape (mode, component): a square root of the covariance of the held-out errors, for a size of 1.
 
-    A few modes stand for them all, so they are enlarged to keep the total. A process is often too sure of itself where
-    it knows least, so the total is no less than what the members with the largest errors suggest.
+    Few members give chance correlations, by which a likelihood would "correct" the leading components from the others,
+    and become too sure. So most of a leading component's error is a mode of its own. The rest is stood for by its
+    principal components, enlarged to keep the total.
+    """
+    errors = _standardised_errors(regression, importance)
+    leading = min(parameters + SPARE_OWN_MODES, MOST_OWN_MODES, errors.shape[1])
+    own = np.diag(np.sqrt(OWN_SHARE * (errors**2).sum(axis=0)))[:leading]
+    errors[:, :leading] *= np.sqrt(1 - OWN_SHARE)
+    joint = _principal_rows(errors, JOINT_MODES)
+    if joint.any():
+        joint *= np.linalg.norm(errors) / np.linalg.norm(joint)
+    return _principal_rows(np.vstack([own, joint]), leading + JOINT_MODES)
+
+
+def _standardised_errors(regression: Regression, importance: Floats) -> Floats:
+    """Shape (member, component), weighted so that their products sum to the covariance.
+
+    A process is often too sure of itself where it knows least, so the total is no less than those members suggest.
     """
     variances = regression.held_out_variances
     errors = regression.held_out_errors * np.sqrt(importance / variances)[:, None]
-    axes = leading_axes(errors, MOST_ERROR_MODES)
-    by_mode = ((errors @ axes.T) ** 2).sum(axis=0)
     by_member = (errors**2).sum(axis=1)
-    if not by_member.any():
-        return np.zeros_like(axes)
-    total = max(by_member.sum(), by_member @ variances / (importance @ variances))
-    count = np.searchsorted(np.cumsum(by_mode), ERROR_SHARE * by_member.sum()) + 1
-    return axes[:count] * np.sqrt(total * by_mode[:count] / by_mode[:count].sum())[:, None]
+    where_least_known = by_member @ variances / (importance @ variances)
+    if where_least_known > by_member.sum():
+        errors *= np.sqrt(where_least_known / by_member.sum())
+    return errors
+
+
+def _principal_rows(rows: Floats, most: int) -> Floats:
+    """At most so many orthogonal rows, whose products sum as nearly as possible to rows.T @ rows."""
+    axes = leading_axes(rows, most)
+    return axes * np.linalg.norm(rows @ axes.T, axis=0)[:, None]

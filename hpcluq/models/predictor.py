@@ -1,15 +1,13 @@
 """What an analysis may call as often as it needs: parameters in, outputs and their error out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
-from hpcluq.models.base import Batch, Model
-from hpcluq.models.function import FunctionModel
-from hpcluq.models.programs.program import Program
+from hpcluq.models.base import Model, Runner
 from hpcluq.numerics.arrays import Floats
 
 
@@ -61,6 +59,7 @@ class ModelPredictor:
     model: Model
     parameter_names: Sequence[str]
     covariate_names: Sequence[str] = ()
+    whole_names: Sequence[str] = ()  # The parameters that the model is given as integers.
 
     @property
     def times(self) -> Floats:
@@ -78,23 +77,24 @@ class ModelPredictor:
         columns = parameters
         if covariates is not None:
             columns = np.hstack([parameters, covariates])
+        whole = {
+            name: values.round().astype(np.int64)
+            for name, values in zip(self.parameter_names, parameters.T, strict=True)
+            if name in self.whole_names
+        }
         with np.errstate(all="ignore"):
-            batch = self._run(columns)
+            batch = self._run(columns, whole=whole)
         return Prediction(batch.series, np.empty((len(parameters), 0)))
 
     @cached_property
-    def _run(self) -> Callable[[Floats], Batch]:
+    def _run(self) -> Runner:
         return self.model.runner([*self.parameter_names, *self.covariate_names])
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         """The loaded model stays behind, as compiled code can't be sent."""
-        return ModelPredictor, (self.model, self.parameter_names, self.covariate_names)
+        return ModelPredictor, (self.model, self.parameter_names, self.covariate_names, self.whole_names)
 
 
 def is_quick(model: Model | None) -> bool:
     """Whether analyses may call it freely. That follows from the study, and never from a measured time."""
-    if isinstance(model, FunctionModel):
-        return model.vectorised
-    if model is None or isinstance(model, Program):
-        return False
-    return model.releases_gil  # Of the rest, only compiled models do.
+    return model is not None and model.quick

@@ -54,7 +54,7 @@ class _Round:
         if self.population.basis.size or shared.any():
             together = own.mean(axis=0)
             own = own - together + together.mean(axis=0)
-        return Posteriors(own, np.zeros(own.shape[:2]), self.population)
+        return Posteriors(own, np.zeros(own.shape[:2]), self.population, in_chains=True)
 
 
 def fit(problem: Problem, predictor: Predictor, seed: int, rough: bool = False) -> PopulationFit | None:
@@ -66,7 +66,7 @@ def fit(problem: Problem, predictor: Predictor, seed: int, rough: bool = False) 
     used = ~search.is_outlying(problem, cohort.corrected(predicted, variance, rng))
     used &= np.isfinite(cohort.judge(predicted, variance)[0])
     observations = problem.observations.of_series(used)
-    if min(values.stop - values.start for values in observations.channel_slices) == 0:
+    if not observations.has_every_channel:
         return None
     problem = replace(problem, observations=observations)
     cohort = Cohort.of(problem, predictor, cohort.noise)

@@ -32,6 +32,9 @@ class Problem:
         """Whether one set of parameters explains all the observations."""
         return self.observations.series_count == 1 or bool(self.shared.all())
 
+    def with_observations(self, observations: Observations) -> "Problem":
+        return replace(self, observations=observations)
+
     def interpolation(self, times: Floats) -> Interpolation:
         return Interpolation.to(self.observations, times, self.errors.positive)
 

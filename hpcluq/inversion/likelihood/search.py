@@ -62,23 +62,23 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
             runs = np.isfinite(series).any(axis=(1, 2))  # The model may be undefined only where nobody looked.
         if not runs.any():
             continue
-        series = np.nan_to_num(series[runs], posinf=0.0, neginf=0.0)
+        series = tamed(series[runs], problem)
         if frame is None:
             scale = channel_scale(problem, cohort.noise, len(predictor.channels))
-            frame = Frame.fit(_tamed(series, problem), problem.errors, scale)
+            frame = Frame.fit(series, problem.errors, scale)
             quadratics = Quadratics.of(frame, predictor.times, problem.observations, cohort.noise)
         with np.errstate(all="ignore"):
-            fits = np.nan_to_num(quadratics.log_likelihoods(frame.coordinates(_tamed(series, problem))), nan=-np.inf)
+            fits = np.nan_to_num(quadratics.log_likelihoods(frame.coordinates(series)), nan=-np.inf)
         is_better = fits.max(axis=1) > best
         scores[is_better] = pool[points][runs][fits.argmax(axis=1)[is_better]]
         best = np.maximum(best, fits.max(axis=1))
     return scores
 
 
-def _tamed(series: Floats, problem: Problem) -> Floats:
+def tamed(series: Floats, problem: Problem) -> Floats:
     """A few runs that blow up would otherwise take all the principal components."""
-    limit = 100 * np.abs(problem.observations.value).max() + 1e-300
-    return np.clip(series, -limit, limit)
+    limit = 100 * np.abs(problem.observations.value).max() or np.inf
+    return np.clip(np.nan_to_num(series), -limit, limit)
 
 
 def polish(cohort: Cohort, scores: Floats, free: Mask) -> Floats:
@@ -115,7 +115,7 @@ def _with_fitted_noise(cohort: Cohort, scores: Floats, rng: np.random.Generator)
     predicted = cohort.corrected(*cohort.predict(scores), rng)
     fitting = ~is_outlying(problem, predicted)
     observations = problem.observations.of_series(fitting)
-    if min(values.stop - values.start for values in observations.channel_slices) == 0:
+    if not observations.has_every_channel:
         return cohort
     white_model = replace(problem.without_discrepancy(), observations=observations).noise_model()
     noise = white_model.draw(predicted[None, fitting[problem.observations.series]], rng).typical()

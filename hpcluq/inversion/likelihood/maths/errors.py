@@ -26,6 +26,10 @@ class Errors:
         """On a scale where the noise is about the same at every level."""
         return values
 
+    def restored(self, stabilised: Floats) -> Floats:
+        """The inverse of `stabilised`, for errors that are additive."""
+        return stabilised
+
     def residuals(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
         return self.stabilised(values) - self.stabilised(predicted)
 
@@ -48,6 +52,9 @@ class Lognormal(Errors):
     def stabilised(self, values: Floats) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
             return np.log(values)
+
+    def restored(self, stabilised: Floats) -> Floats:
+        return np.exp(stabilised)
 
     def slopes(self, values: Floats, dispersion: Floats | float) -> Floats:
         return 1 / values

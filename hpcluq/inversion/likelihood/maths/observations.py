@@ -53,6 +53,10 @@ class Observations:
         edges = np.searchsorted(self.channel, np.arange(len(self.outputs) + 1))
         return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
 
+    @property
+    def has_every_channel(self) -> bool:
+        return all(values.stop > values.start for values in self.channel_slices)
+
     @cached_property
     def intervals(self) -> Floats:
         """The time since the value before. It is infinite at the first value of a series in each channel."""

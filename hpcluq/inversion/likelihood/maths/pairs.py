@@ -26,7 +26,7 @@ class Frame:
 
     errors: Errors
     mean: Floats  # (time, channel)
-    scale: Floats  # (channel,); zero for one that is not observed
+    scale: Floats  # (channel,) or (time, channel); zero where nothing is observed
     axes: Floats  # (component, time, channel): orthonormal, in outputs times `scale`
 
     @classmethod
@@ -53,8 +53,8 @@ class Frame:
         return rows @ directions.T - directions @ self.mean.ravel()
 
     def smoothed(self, series: Floats) -> Floats:
-        """Only their part along the components, on the stabilised scale."""
-        return self.mean + np.tensordot(self.coordinates(series), self.shapes, 1)
+        """Only their part along the components."""
+        return self.errors.restored(self.mean + np.tensordot(self.coordinates(series), self.shapes, 1))
 
     @property
     def shapes(self) -> Floats:

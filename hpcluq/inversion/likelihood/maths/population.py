@@ -60,14 +60,11 @@ class Posteriors:
     scores: Floats  # (series, draw, parameter)
     log_weights: Floats  # (series, draw)
     population: Population
+    in_chains: bool = False  # Whether they are equally weighted, and each is close to the one before.
 
     @property
     def weights(self) -> Floats:
         return normalised(self.log_weights)
-
-    def under(self, population: Population) -> "Posteriors":
-        change = population.log_ratio(self.scores) - self.population.log_ratio(self.scores)
-        return Posteriors(self.scores, self.log_weights + change, population)
 
     def means(self) -> Floats:
         """Shape (series, parameter)."""
@@ -75,6 +72,10 @@ class Posteriors:
 
     def own_covariance(self) -> Floats:
         """A series' posterior covariance, averaged over the series."""
+        if self.in_chains:  # A short chain's own variance would be too small, so draws far apart are compared.
+            half = self.scores.shape[1] // 2
+            jumps = (self.scores[:, -half:] - self.scores[:, :half]).reshape(-1, self.scores.shape[2])
+            return jumps.T @ jumps / (2 * len(jumps))
         centred = (self.scores - self.means()[:, None]).reshape(-1, self.scores.shape[2])
         return (centred.T * self.weights.ravel()) @ centred / len(self.scores)
 

@@ -20,6 +20,7 @@ class NormalScores:
 
     table: Floats  # (parameter, knot)
     support: Floats  # (parameter, 2)
+    whole: tuple[int, ...] = ()  # The parameters that are rounded to integers.
 
     @classmethod
     def of_quantiles(
@@ -47,7 +48,10 @@ class NormalScores:
         places = below + len(KNOTS) * np.arange(len(self))
         left = self.table.take(places)
         right = self.table.take(places + 1)
-        return np.clip(left + (position - below) * (right - left), *self.support.T)
+        parameters = np.clip(left + (position - below) * (right - left), *self.support.T)
+        for column in self.whole:
+            parameters[..., column] = parameters[..., column].round()
+        return parameters
 
     def scores(self, parameters: Floats) -> Floats:
         """Both have shape (point, parameter). A point on a bound gets the score of the outermost of so many points."""

@@ -107,6 +107,21 @@ def a_job_stops_at_its_real_time_limit_and_requeues(study):
     assert 0 < study.done() == len(study.calls())
 
 
+@aside(SlowStudy, local={"cluster": "local"}, slurm={"cluster": "slurm"})
+def a_member_may_hold_the_gil_past_dasks_time_limits(study, cluster):
+    """Dask's limits are set as low as they go: 5 s without a heartbeat."""
+    arguments = *study.write(2, 12, "block = 1"), "--cluster", cluster, "--workers", 1
+    model = study.folder / "model.py"
+    hold_the_gil = "__import__('ctypes').PyDLL(None).sleep(int(seconds))"
+    model.write_text(model.read_text().replace("time.sleep(seconds)", hold_the_gil))
+    impatient = os.environ | {
+        "DASK_DISTRIBUTED__SCHEDULER__WORKER_TTL": "1s",
+        "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "5s",
+    }
+    finish(study.start(*arguments, *study.profile(partition="aside"), env=impatient))
+    assert study.done() == len(study.calls()) == 2
+
+
 @aside(SlowStudy, needs_mpi, mpi={"cluster": "mpi", "nodes": 1}, allocation={"cluster": "allocation", "nodes": 2})
 def a_chain_goes_on_until_the_study_is_done(study, cluster, nodes):
     arguments = *study.write(60, 0.3), *study.profile(partition="aside"), "--cluster", cluster

@@ -85,6 +85,3 @@ def find_profile(named: Path | None = None) -> Path | None:
     if named.is_file():
         return named
     return shipped_profiles().get(str(named).lower(), named)
-
-
-default_profile = find_profile

@@ -226,15 +226,3 @@ def _driver_request(plan: Plan, options: Options, nodes: int | None) -> Request:
 
 def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
-
-
-def job_script(plan: Plan, options: Options, arguments: Sequence[str]) -> str:
-    return StudyJobs.of(plan, options, arguments).script()
-
-
-def submit_job(script: str, out: Path) -> str:
-    name = squeue.job_name("study", out)
-    if squeue.unended(squeue.look(name)):
-        raise InputError(f"A job is queued or running for {out} already.")
-    (out / "logs").mkdir(parents=True, exist_ok=True)
-    return sbatch.Submission(script, name).send()

@@ -24,6 +24,7 @@ BLOCK_BYTES = 16 * 2**20  # A task holds a few arrays of this size.
 MOST_ROWS = 2**14  # in a block, so that even small rows are shared among the workers
 ROOM_TO_GROW = 256  # A small ensemble gets blocks of this many rows, as it keeps its block size for life.
 IN_FLIGHT = 4096  # Tasks beyond this many wait in the driver, where they cost less than in a scheduler.
+WARNING = "Warning: "
 STOP_SECONDS = 2.0  # What running tasks get, to save their work when the run stops.
 
 
@@ -35,7 +36,7 @@ class Observer:
     say: Callable[[str], None] = lambda message: None
 
     def warn(self, message: str) -> None:
-        self.say(f"Warning: {message}")
+        self.say(WARNING + message)
 
 
 class Task:
@@ -106,6 +107,7 @@ class Job:
     profile: Profile = field(default_factory=Profile)
     exact: bool = False  # Whether large studies forgo the approximations that keep them quick.
     observer: Observer = field(default_factory=Observer)
+    discard: bool = False  # Whether a changed study may replace finished members.
     replaces_workers: bool = True  # If not, as under MPI, a worker's death ends the run.
     ran: set[str] = field(default_factory=set)
     running: set[Future[Any]] = field(default_factory=set)

@@ -1,24 +1,37 @@
-"""What the `predicted` and `observed` groups hold, whether a model or a file fills them."""
+"""What a group of members holds, whether a model or a file fills them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
 from hpcluq.ensemble.members import DONE, PENDING
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
-from hpcluq.store.group import Arrays, Column, Layout
+from hpcluq.store.group import Arrays, Column, Group, Layout
 from hpcluq.store.store import Store
 
 _STATUS = Column(fill=np.int8(PENDING), attributes={"flag_values": [0, 1, 2], "flag_meanings": "pending done failed"})
+LONGEST_SHOWN_VALUE = 60  # characters, where a message says how a setting changed
+DIGESTS = ("code", "depends", "files")  # Under these keys are digests, which mean nothing to a reader.
+
+
+@dataclass(frozen=True)
+class Loss:
+    """The finished members that a changed study would cost."""
+
+    count: int
+    cause: str
 
 
 @dataclass(frozen=True)
 class Ensemble:
+    """The members that a study asks for in one group."""
+
     name: str
     times: Floats | None  # None until a program's output has shown them.
     channels: list[str] | None  # None where a file does not name them.
@@ -34,28 +47,65 @@ class Ensemble:
 
     @property
     def row_bytes(self) -> int:
-        return 8 * (1 if self.times is None else len(self.times)) * self.channel_count
+        time_count = 1 if self.times is None else len(self.times)
+        return np.dtype(float).itemsize * time_count * self.channel_count
 
     @property
     def stage(self) -> Stage:
         return Stage(self.name, self.settings, outlives_releases=True)
 
+    def is_in(self, store: Store) -> bool:
+        """Whether the store's group was made with these settings."""
+        return self.stage.is_in(store)
+
     def resolved(self, store: Store) -> "Ensemble":
         """With whatever only running it could show."""
         return self
+
+    def cautions(self) -> list[str]:
+        """What a user should hear before the members are paid for."""
+        return []
 
     def layout(self, block: int) -> Layout:
         assert self.times is not None
         variables: dict[str, Any] = {"time": (("time",), self.times), "parameter": (("parameter",), self.names)}
         shape = {"time": len(self.times)}
         if self.channel_count > 1:
+            numbers = [str(number) for number in range(1, self.channel_count + 1)]
             shape["channel"] = self.channel_count
-            variables["channel"] = ("channel",), self.channels or [str(i + 1) for i in range(self.channel_count)]
+            variables["channel"] = (("channel",), self.channels or numbers)
         columns = {"series": Column(shape), "parameters": Column({"parameter": len(self.names)}), "status": _STATUS}
         return Layout(variables, {"channels": self.channels or []}, columns, self.members, block)
 
+    def guard(self, store: Store) -> None:
+        """Refuse to go on if that would discard finished simulations. It changes nothing."""
+        loss = self.loss(store)
+        if loss and loss.count:
+            raise InputError(
+                f"This run would discard {loss.count:,} finished {self.name} members in {store.path}, because the "
+                f"study changed ({loss.cause}). Use another --out folder to keep them, or --discard to let them go."
+            )
+
+    def loss(self, store: Store) -> Loss | None:
+        group = store[self.name]
+        cause = self.conflict(store) if holds_simulations(group) else None
+        if not cause:
+            return None
+        return Loss(int((group.peek("status") == DONE).sum()), cause)
+
+    def conflict(self, store: Store) -> str | None:
+        """Why the group that is in the store can't be kept; None if it can, or if there is none."""
+        group = store[self.name]
+        if not group.attributes or self.is_in(store):
+            return None
+        return describe_changes(group.attributes["settings"], self._comparable_settings(group))
+
+    def _comparable_settings(self, group: Group) -> Mapping[str, Any]:
+        """This ensemble's settings, in the form in which the group states its own."""
+        return self.stage.fingerprint["settings"]
+
     def prepare(self, job: Job) -> None:
-        """Remove the stored group if it can't be kept."""
+        """Remove what can't be kept of the stored group."""
         if self.conflict(job.store):
             job.touch(self.name)
             job.store[self.name].remove()
@@ -64,32 +114,10 @@ class Ensemble:
         """Bring the group up to date."""
         raise NotImplementedError
 
-    def conflict(self, store: Store) -> str | None:
-        """Why the group that is in the store can't be kept and added to; None if it can, or if there is none."""
-        stored = store[self.name].attributes
-        if not stored or self.stage.is_in(store):
-            return None
-        return "; ".join(_differences(stored["settings"], self.stage.fingerprint["settings"]))
 
-    def at_stake(self, store: Store, members: Any) -> int:
-        """How many of these finished members would be lost with the group."""
-        return len(members)
-
-    def guard(self, store: Store) -> None:
-        """Refuse to go on if that would discard finished simulations."""
-        group = store[self.name]
-        if "model" not in group.attributes.get("settings", {}):
-            return
-        cause = self.conflict(store)
-        if not cause and self.members >= group.attributes["members"]:
-            return
-        done = np.flatnonzero(group.peek("status") == DONE)
-        if finished := self.at_stake(store, done if cause else done[done >= self.members]):
-            cause = cause or f"members: {group.attributes['members']} -> {self.members}"
-            raise InputError(
-                f"This run would discard {finished:,} finished {self.name} members in {store.path}, because the study "
-                f"changed ({cause}). Use another --out folder to keep them, or --discard to let them go."
-            )
+def holds_simulations(group: Group) -> bool:
+    """Whether a model filled the group. What came from a file can be read again."""
+    return "status" in group and "model" in group.attributes.get("settings", {})
 
 
 def check_noise(name: str, noise: Floats, channels: list[str]) -> None:
@@ -97,16 +125,24 @@ def check_noise(name: str, noise: Floats, channels: list[str]) -> None:
         raise InputError(f"[{name}] noise needs one value, or one for each channel: {', '.join(channels)}.")
 
 
-def block_arrays(series: Floats, parameters: Floats, status: Any) -> Arrays:
+def block_arrays(series: Floats, parameters: Floats, status: NDArray[np.integer]) -> Arrays:
     """A block in the order to write it. The status comes last, as it vouches for the series."""
-    return {"series": series[..., 0] if series.shape[2] == 1 else series, "parameters": parameters, "status": status}
+    if series.shape[2] == 1:
+        series = series[..., 0]
+    return {"series": series, "parameters": parameters, "status": status}
 
 
-def _differences(old: Any, new: Any, key: str = "") -> list[str]:
+def describe_changes(old: Mapping[str, Any], new: Mapping[str, Any]) -> str:
+    """Such as "seed: 0 -> 1; model.rhs.code differs"."""
+    return "; ".join(_changes(dict(old), dict(new), []))
+
+
+def _changes(old: Any, new: Any, keys: list[str]) -> list[str]:
     if isinstance(old, dict) and isinstance(new, dict):
-        return [line for name in old | new for line in _differences(old.get(name), new.get(name), f"{key}.{name}")]
+        return [change for key in old | new for change in _changes(old.get(key), new.get(key), [*keys, key])]
     if old == new:
         return []
-    if key.endswith(".code") or ".depends." in key or max(len(str(old)), len(str(new))) > 60:
-        return [f"{key[1:]} differs"]
-    return [f"{key[1:]}: {'unset' if old is None else old} -> {'unset' if new is None else new}"]
+    shown = ["unset" if value is None else str(value) for value in (old, new)]
+    if set(keys) & set(DIGESTS) or max(map(len, shown)) > LONGEST_SHOWN_VALUE:
+        return [f"{'.'.join(keys)} differs"]
+    return [f"{'.'.join(keys)}: {' -> '.join(shown)}"]

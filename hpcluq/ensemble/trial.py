@@ -6,9 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hpcluq.engine.job import block_size
-from hpcluq.ensemble.block import LARGEST_BATCH, run_pilot
+from hpcluq.ensemble.block import time_members
 from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.ensemble.execute import Executed
+from hpcluq.ensemble.recipe import LARGEST_BATCH
 from hpcluq.ensemble.simulate import Simulated
 from hpcluq.errors import RunError
 
@@ -28,10 +29,11 @@ def try_members(ensembles: list[Ensemble]) -> Trial:
     if isinstance(first, Executed):
         return _try_program(first, ensembles)
     count = min(LARGEST_BATCH, block_size(first.members, first.row_bytes))
-    batch, seconds = run_pilot(first.recipe, first.parameters[:count])
-    if len(batch.failures) == len(batch.series):
-        raise RunError(f"The trial member failed: {batch.failures[0]}")
-    return Trial(ensembles, seconds)
+    with TemporaryDirectory(prefix="hpcluq-check-") as root:
+        timed = time_members(replace(first.recipe, root=Path(root)), first.parameters[:count])
+    if len(timed.batch.failures) == len(timed.batch.series):
+        raise RunError(f"The trial member failed: {timed.batch.failures[0]}")
+    return Trial(ensembles, timed.member_seconds)
 
 
 def _try_program(first: Executed, ensembles: list[Ensemble]) -> Trial:
@@ -40,10 +42,12 @@ def _try_program(first: Executed, ensembles: list[Ensemble]) -> Trial:
     if model.launch == "jobs":
         model = model.model_copy(update={"launch": "worker", "launcher": None})
     with TemporaryDirectory(prefix="hpcluq-check-", dir=Path.cwd()) as root:
+        recipe = replace(first.recipe, model=model, root=Path(root) / first.name)
+        recipe.shared.make()
         began = time.monotonic()
-        output = replace(first.recipe, model=model, root=Path(root)).output(0, first.parameters[0])
+        output = recipe.output(0, first.parameters[0])
         seconds = time.monotonic() - began
-        folder_bytes = sum(path.lstat().st_size for path in Path(root).rglob("*"))
+        folder_bytes = sum(path.lstat().st_size for path in recipe.root.rglob("*"))
     if isinstance(output, str):
         raise RunError(f"The trial member failed: {output}")
     shown = [

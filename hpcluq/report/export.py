@@ -1,7 +1,8 @@
-"""A store's results as CSV tables or one netCDF file."""
+"""A store's results as CSV tables or one netCDF file. Each file is replaced whole, or not at all."""
 
+from collections.abc import Hashable, Iterable
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,71 +10,127 @@ import xarray
 
 from hpcluq.ensemble.members import planned_members
 from hpcluq.errors import InputError, RunError
-from hpcluq.store.store import Store
+from hpcluq.store.files import remove_drafts, replacing
+from hpcluq.store.store import CSV_EXPORT, NETCDF_EXPORT, Store, table_name
 from hpcluq.study.analyses import ANALYSES
+
+SERIES_VARIABLES = ["series", "time", "channel", "sample_member", "sample_time", "sample_value"]
+WIDE_VARIABLES = {"parameters": "parameter", "covariates": "covariate"}  # They get a column for each name.
+
+Groups = dict[str, xarray.Dataset]
 
 
 def export(store: Store, target: Path | None, form: str, series: bool) -> list[Path]:
     """Returns the files written. The members' series, which may be large, are left out unless asked for."""
     if form not in ("csv", "netcdf"):
         raise InputError(f"--format must be csv or netcdf, not '{form}'.")
-    tree = store.tree()
-    results = [name for analysis in ANALYSES for name in analysis.exports]
-    groups = {name: tree[name].to_dataset() for name in results if store[name].is_complete()}
-    unwanted = [] if series else ["series", "time", "channel"]
-    for members in planned_members(store):
-        groups[members.name] = tree[members.name].to_dataset().drop_vars(unwanted, errors="ignore")
+    groups = _groups(store, series)
     if not groups:
         raise InputError(f"{store.path} has no results yet.")
     try:
         if form == "netcdf":
-            plain = {name: _with_plain_text(data) for name, data in groups.items()}
-            xarray.DataTree.from_dict(plain).to_netcdf(path := target or store.folder / "results.nc", engine="netcdf4")
-            return [path]
-        (folder := target or store.folder / "csv").mkdir(parents=True, exist_ok=True)
-        tables = _tables(groups)
-        for name, table in tables.items():
-            _as_text(table).to_csv(folder / f"{name}.csv", index=False)
-        return [folder / f"{name}.csv" for name in tables]
+            return _write_netcdf(groups, target or store.folder / NETCDF_EXPORT)
+        return _write_tables(_tables(groups), target or store.folder / CSV_EXPORT)
     except OSError as error:
         raise RunError(f"Can't write the export: {error}") from None
+
+
+def _groups(store: Store, series: bool) -> Groups:
+    """The analyses' finished results, and every set of members."""
+    nodes = {node.path.removeprefix("/"): node for node in store.tree().subtree}
+    results = [name for analysis in ANALYSES for name in analysis.exports]
+    groups = {name: nodes[name].to_dataset() for name in results if store[name].is_complete()}
+    for members in planned_members(store):
+        unwanted = [] if series else SERIES_VARIABLES
+        groups[members.name] = nodes[members.name].to_dataset().drop_vars(unwanted, errors="ignore")
+    return {name: _with_plain_text(data) for name, data in groups.items()}
 
 
 def _with_plain_text(data: xarray.Dataset) -> xarray.Dataset:
     """netCDF4 does not take NumPy's variable-width strings."""
     text = {
-        name: (one.dims, np.array(one.values.tolist(), object))
-        for name, one in data.variables.items()
-        if one.dtype.kind == "T"
+        name: (variable.dims, np.array(variable.values.tolist(), object))
+        for name, variable in data.variables.items()
+        if variable.dtype.kind == "T"
     }
     return data.drop_encoding().assign(text)
 
 
-def _tables(groups: dict[str, xarray.Dataset]) -> dict[str, pd.DataFrame]:
-    """One table for each group's variables that share their dimensions. An ensemble has its parameters as columns."""
+def _write_netcdf(groups: Groups, path: Path) -> list[Path]:
+    remove_drafts(path)
+    with replacing(path) as draft:
+        xarray.DataTree.from_dict(groups).to_netcdf(draft, engine="netcdf4")
+    return [path]
+
+
+def _write_tables(tables: dict[str, pd.DataFrame], folder: Path) -> list[Path]:
+    """No table is replaced until all have been written."""
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = [folder / f"{name}.csv" for name in tables]
+    with ExitStack() as drafts:
+        for path, table in zip(paths, tables.values(), strict=True):
+            remove_drafts(path)
+            _as_text(table).to_csv(drafts.enter_context(replacing(path)), index=False)
+    return paths
+
+
+def _tables(groups: Groups) -> dict[str, pd.DataFrame]:
+    """One table for each group's variables that share their dimensions. Members and draws get a wide one."""
     tables = {}
-    for name, data in ((name, _with_plain_text(data)) for name, data in groups.items()):
-        if "status" in data:
-            weights = _by_member(groups) if name == "predicted" else {}
-            members = (
-                data[[key for key in ("label", "status") if key in data]].merge(weights).to_dataframe().reset_index()
-            )
-            tables[name] = pd.concat(
-                [members, pd.DataFrame(data["parameters"].to_numpy(), columns=data["parameter"].values)], axis=1
-            )
-            data = data[["series"] if "series" in data else []]
+    for name, data in groups.items():
+        if _has_rows_of_parameters(data):
+            findings = _by_member(groups) if name == "predicted" else {}
+            tables[table_name(name)], used = _wide_table(data.assign(findings))
+            data = data.drop_vars(used, errors="ignore")
         for dimensions in dict.fromkeys(array.dims for array in data.data_vars.values()):
-            part = data[[key for key, array in data.data_vars.items() if array.dims == dimensions]]
-            table = (
-                part.to_dataframe(list(dimensions)).reset_index()
-                if dimensions
-                else part.expand_dims("row").to_dataframe()
-            )
-            tables["_by_".join([name, "_".join(map(str, dimensions))]) if dimensions else name] = table
+            part = data[_variables_over(data, dimensions)]
+            long_name = table_name(name, [str(dimension) for dimension in dimensions])
+            if long_name in tables:  # The group's single numbers, beside its wide table.
+                long_name += "_by_group"
+            tables[long_name] = _long_table(part, dimensions)
     return tables
 
 
-def _by_member(groups: dict[str, xarray.Dataset]) -> dict[str, xarray.DataArray]:
+def _variables_over(data: xarray.Dataset, dimensions: tuple[Hashable, ...]) -> list[Hashable]:
+    return [name for name, array in data.data_vars.items() if array.dims == dimensions]
+
+
+def _has_rows_of_parameters(data: xarray.Dataset) -> bool:
+    return "parameters" in data and data["parameters"].dims[1:] == ("parameter",)
+
+
+def _wide_table(data: xarray.Dataset) -> tuple[pd.DataFrame, list[Hashable]]:
+    """A row for each member or draw, and a column for each parameter. Also returns the variables that it holds."""
+    row = data["parameters"].dims[0]
+    leading = [name for name in ("label", "status") if name in data]
+    used = list(dict.fromkeys([*leading, *_variables_over(data, (row,))]))
+    columns: dict[Hashable, np.ndarray] = {row: data[row].to_numpy()}
+    columns |= {name: data[name].to_numpy() for name in used}
+    for variable, dimension in WIDE_VARIABLES.items():
+        if variable in data:
+            used.append(variable)
+            names = data[dimension].to_numpy().tolist()
+            for name, values in zip(names, data[variable].to_numpy().T, strict=True):
+                columns[_free_name(name, dimension, columns, names)] = values
+    return pd.DataFrame(columns), used
+
+
+def _free_name(name: str, prefix: str, taken: Iterable[Hashable], others: list[str]) -> str:
+    """A parameter called status, say, becomes parameter_status."""
+    if name not in taken:
+        return name
+    while name in taken or name in others:
+        name = f"{prefix}_{name}"
+    return name
+
+
+def _long_table(data: xarray.Dataset, dimensions: tuple[Hashable, ...]) -> pd.DataFrame:
+    if not dimensions:
+        return data.expand_dims("row").to_dataframe()
+    return data.to_dataframe(list(dimensions)).reset_index()
+
+
+def _by_member(groups: Groups) -> dict[str, xarray.DataArray]:
     """What the analyses have found of each predicted member."""
     return {
         variable: groups[name][variable]
@@ -85,13 +142,15 @@ def _by_member(groups: dict[str, xarray.Dataset]) -> dict[str, xarray.DataArray]
 
 
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """A leading apostrophe keeps a spreadsheet from running a name as a formula, or reading "1-2" as a date."""
-
-    def guarded(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and not (value[:1].isalpha() or value == "") else value
-
-    table = table.rename(columns=guarded)
+    table = table.rename(columns=_guarded)
     for place, kind in enumerate(table.dtypes):
         if not pd.api.types.is_numeric_dtype(kind):
-            table.isetitem(place, table.iloc[:, place].map(guarded))
+            table.isetitem(place, table.iloc[:, place].map(_guarded))
     return table
+
+
+def _guarded(value: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula, or reading "1-2" as a date."""
+    if isinstance(value, str) and value and not value[0].isalpha():
+        return f"'{value}"
+    return value

@@ -1,5 +1,6 @@
 """Files that survive a crash, and a power cut, whole or not at all."""
 
+import glob
 import json
 import os
 import shutil
@@ -33,6 +34,12 @@ def replacing(path: Path) -> Iterator[Path]:
     finally:
         draft.unlink(missing_ok=True)
     flush(path.parent)
+
+
+def remove_drafts(path: Path) -> None:
+    """Those that a killed writer of this file left."""
+    for draft in path.parent.glob(f".{glob.escape(path.name)}.*{DRAFT_SUFFIX}"):
+        draft.unlink(missing_ok=True)
 
 
 def write_bytes(path: Path, content: bytes | memoryview) -> None:

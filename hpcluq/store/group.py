@@ -184,6 +184,16 @@ class Group:
             chunks += files
         self.records.write(index, chunks, {"rows": rows, "complete": complete, "partial": partial})
 
+    def rewrite_chunk(self, index: int, name: str, values: NDArray[Any]) -> None:
+        """Replace a block of a two-dimensional column, if it is written. The block stays as complete as it was."""
+        self._check_lease()
+        if not (self.path / name / f"c.{index}.0").exists():
+            return
+        record = self.records.read(index)
+        self._write_chunks(name, index, values)
+        if record:
+            self.records.write(index, [self.path / chunk for chunk in record["chunks"]], record)
+
     def completed(self, index: int, rows: slice) -> Record | None:
         """A block's record, if the block is complete."""
         record = self.records.read(index)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcluq.engine.job import Observer
+from hpcluq.engine.job import WARNING, Observer
 from hpcluq.study.analyses import all_findings
 from hpcluq.study.driver import Options, default_out, execute
 from hpcluq.study.load import load_profile, load_study
@@ -25,16 +25,32 @@ def run(
     workers: int | None = None,
     discard: bool = False,
     retry: bool = False,
+    fresh: bool = False,
 ) -> "xarray.DataTree":
     """Run or resume a study, and return its store, read lazily.
 
     `study` is a TOML file, or a dict with the same keys, in which functions may stand for themselves.
-    `out` defaults to results/NAME. Work runs on `client` if one
-    is given, else on `workers` local cores. `discard` lets a changed study replace finished members, and `retry` runs
-    failed members again. Whatever the command would print as a warning is issued as one.
+    `out` defaults to results/NAME. Work runs on `client` if one is given, else on `workers` local cores.
+    `discard` lets a changed study replace finished members, `retry` runs failed members again, and `fresh` runs all of
+    them again. Whatever the command would print as a warning is issued as one.
     """
-    options = Options(Path(out or default_out(study)), client or "local", workers, load_profile(), discard, retry)
-    store = execute(plan_study(study if isinstance(study, Study) else load_study(study)), options, Observer())
+    options = Options(
+        out=Path(out or default_out(study)),
+        cluster=client or "local",
+        workers=workers,
+        profile=load_profile(),
+        discard=discard,
+        retry=retry,
+        fresh=fresh,
+    )
+    if not isinstance(study, Study):
+        study = load_study(study)
+    store = execute(plan_study(study), options, Observer(say=_issue_warning))
     for finding in all_findings(store):
         warnings.warn(str(finding), stacklevel=2)
     return store.tree()
+
+
+def _issue_warning(message: str) -> None:
+    if message.startswith(WARNING):
+        warnings.warn(message.removeprefix(WARNING), stacklevel=2)

@@ -78,7 +78,7 @@ def test_the_store_holds_the_public_names_and_opens_without_warnings(tmp_path, r
 def test_a_change_reruns_only_its_stage_and_those_after_it(tmp_path):
     run(small(), tmp_path)
     assert rerun(small(), tmp_path) == set()
-    after_qoi = {"qoi", "qoi/predicted", "qoi/observed", "ratio", "inversion", "summary"}
+    after_qoi = {"qoi", "qoi/predicted", "qoi/observed", "ratio", "inversion", "updated", "summary"}
     assert rerun(small(qoi={"count": 1}), tmp_path) == after_qoi
     assert rerun(small(qoi={"count": 1}, inversion={"events": {"slow": "c < 0.5"}}), tmp_path) == {"summary"}
     learned = {"predicted", "filter/predicted", "dynamics", "dynamics/predicted", "qoi", "qoi/predicted"}

@@ -68,7 +68,7 @@ def test_numbers_round_trip_and_text_stays_text(write, tmp_path):
     np.testing.assert_array_equal(predicted.series.to_numpy(), predicted.parameters.to_numpy())
     member = folder / "out/members/predicted/000003"
     assert (member / "label").read_text() == awkward
-    assert (member / "shared data").readlink() == folder / "shared data"
+    assert (member / "shared data").read_text() == "large"
     assert not list(tmp_path.rglob("x"))
 
 
@@ -134,8 +134,7 @@ def test_each_kind_of_failure_fails_its_member_alone(program):
     predicted = program.run()
     assert predicted.status.to_numpy().tolist() == [2] * 6 + [1] * 3
     assert predicted.series[6:, 1].to_numpy().tolist() == [6, 7, 8]
-    assert program.calls()[-14:] == [1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 8]
-    assert max(map(program.calls().count, range(9))) == 2
+    assert program.calls() == [0, 1, 1, 2, 3, 4, 4, 5, 5, 6, 6, 7, 8]
     said = command("status", program.out)
     for reason in "short", "exit status 3", "the solver is unhappy", "wrote no out.csv", "NaN", "timed out", "SIGSEGV":
         assert reason in said
@@ -173,7 +172,7 @@ def test_kept_output_is_read_again_without_running(program):
     program.write(LINE)
     program.run()
     program.write(LINE, model=output(column="misspelt"))
-    with pytest.raises(RunError, match="has no 'misspelt'"):
+    with pytest.raises(InputError, match="has no 'misspelt'"):
         program.run()
     program.write(LINE, model=output("timeout = 5", column="z"))
     assert program.run().series.to_numpy().tolist() == [[7, 8, 9]] * 3

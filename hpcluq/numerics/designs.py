@@ -11,6 +11,9 @@ from hpcluq.numerics.arrays import Floats
 
 Design = Literal["random", "sobol", "latin_hypercube"]
 
+LEAST_LEVEL = 2.0**-53  # The step from 1 to the number below it. Levels of 0 and 1 would give infinite quantiles.
+WORDS_PER_STEP = 4  # Philox yields this many numbers for each value of its counter.
+
 
 def stream(seed: int, *names: str) -> np.random.Generator:
     """An independent generator for each seed and sequence of names."""
@@ -33,8 +36,9 @@ def unit_design(design: Design, members: int, parameters: Sequence[str], seed: i
         streams = [stream(seed, ensemble, "parameter", name) for name in parameters]
         points = np.column_stack([rng.random(members) for rng in streams])
         if design == "latin_hypercube":
-            points = (points + np.column_stack([rng.permutation(members) for rng in streams])) / members
-    return np.clip(points, 2.0**-53, 1.0 - 2.0**-53)
+            strata = np.column_stack([rng.permutation(members) for rng in streams])
+            points = (strata + points) / members
+    return np.clip(points, LEAST_LEVEL, 1.0 - LEAST_LEVEL)
 
 
 def member_noise(members: Sequence[int], shape: tuple[int, ...], seed: int, ensemble: str) -> Floats:
@@ -52,5 +56,6 @@ def member_noise(members: Sequence[int], shape: tuple[int, ...], seed: int, ense
 def uniforms(rows: slice, seed: int, *names: str) -> Floats:
     """These places in a stream of uniform numbers, without drawing those before."""
     rng = stream(seed, *names)
-    rng.bit_generator.advance(rows.start // 4)  # type: ignore[attr-defined]
-    return rng.random(rows.stop - rows.start // 4 * 4)[rows.start % 4 :]
+    steps, skipped = divmod(rows.start, WORDS_PER_STEP)
+    rng.bit_generator.advance(steps)  # type: ignore[attr-defined]
+    return rng.random(skipped + rows.stop - rows.start)[skipped:]

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, within
 
+# Both are far above any use, and keep a mistyped setting from taking hours.
 MOST_KNOTS = 1000
 MOST_POINTS = 100_000
 
@@ -40,27 +41,36 @@ def filter_series(
     `times` has shape (time,) and increases. `series` has shape (member, time) or (member, time, channel); NaN marks a
     gap. `window` defaults to all the times. A series with fewer than two samples in the window gives NaN.
     """
-    from hpcluq.inversion.ratio.maths import splines
-
-    t, y = np.asarray(times, float), np.asarray(series, float)
-    _check_series(t, y)
+    times = np.asarray(times, float)
+    series = np.asarray(series, float)
+    _check_series(times, series)
     check_settings(points, tolerance, knots)
-    start, stop = window or (t[0], t[-1])
-    inside = within(t, (start, stop))
+    start, stop = window or (times[0], times[-1])
+    inside = within(times, (start, stop))
     if inside.stop - inside.start < 2:
-        raise InputError(f"The window [{start}, {stop}] holds fewer than two of the times, {t[0]} to {t[-1]}.")
-    scaled = np.clip((t[inside] - start) / (stop - start), 0.0, 1.0)
-    rows = np.ascontiguousarray(np.moveaxis(y[:, inside], 1, -1)).reshape(-1, len(scaled))
+        raise InputError(f"The window [{start}, {stop}] holds fewer than two of the times, {times[0]} to {times[-1]}.")
+    unit_times = np.clip((times[inside] - start) / (stop - start), 0.0, 1.0)
+    rows = np.ascontiguousarray(np.moveaxis(series[:, inside], 1, -1)).reshape(-1, len(unit_times))
+
+    outputs = _filter_rows(unit_times, rows, points, tolerance, knots)
+    if series.ndim == 3:
+        members, _, channels = series.shape
+        outputs = [np.moveaxis(output.reshape(members, channels, *output.shape[1:]), 1, -1) for output in outputs]
+    values, unit_knots, knot_values, residual = outputs
+    knot_times = start + (stop - start) * unit_knots
+    return Filtered(np.linspace(start, stop, points), values, knot_times, knot_values, residual)
+
+
+def _filter_rows(times: Floats, rows: Floats, points: int, tolerance: float, knots: tuple[int, int]) -> list[Floats]:
+    """The values, knot times, knot values and residual of each row (row, time). Times run from 0 to 1."""
+    from hpcluq.inversion.ratio.maths.splines.adaptive import filter_rows
+    from hpcluq.inversion.ratio.maths.splines.samples import empty_samples
+    from hpcluq.inversion.ratio.maths.splines.values import empty_fit
 
     least, most = knots
     outputs = [np.full((len(rows), *shape), np.nan) for shape in ((points,), (most,), (most,), ())]
-    splines.filter_rows(scaled, rows, float(tolerance), int(least), *splines.workspace(len(scaled), most), *outputs)
-    if y.ndim == 3:
-        outputs = [np.moveaxis(out.reshape(len(y), y.shape[2], *out.shape[1:]), 1, -1) for out in outputs]
-    values, knot_times, knot_values, residual = outputs
-    return Filtered(
-        np.linspace(start, stop, points), values, start + (stop - start) * knot_times, knot_values, residual
-    )
+    filter_rows(times, rows, float(tolerance), int(least), empty_samples(len(times)), empty_fit(most), *outputs)
+    return outputs
 
 
 def _check_series(times: Floats, series: Floats) -> None:

@@ -1,4 +1,4 @@
-"""Kernel principal components, from the leading eigenpairs alone."""
+"""Kernel principal components (Schölkopf, Smola and Müller, 1998), from the leading eigenpairs alone."""
 
 from dataclasses import dataclass, replace
 
@@ -9,7 +9,9 @@ from hpcluq.numerics.arrays import Floats, at_most
 from hpcluq.numerics.pairwise import tiles
 
 NEGLIGIBLE = 1e-10  # A component with a smaller share of the variance is rounding error.
+LEAST_EIGENVALUE = 1e-20  # So is a smaller one, even if there is no other.
 SAMPLE = 256  # A matrix up to this size is solved in full.
+LANCZOS_TOLERANCE = 1e-10
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class Components:
     spectrum: Floats  # the leading components' shares of the variance, kept or not
 
     def __call__(self, features: Floats) -> Floats:
+        """From (member, feature) to (member, component)."""
         return self.kernel.expand(features, self.centres, self.weights) - self.offset
 
     @property
@@ -42,10 +45,16 @@ def kernel_pca(features: Floats, kernel: Kernel, most: int) -> tuple[Components,
 
     A component's sign makes its largest score positive.
     """
-    solve = _in_feature_space if kernel.name in ("linear", "cosine") else _in_member_space
-    components, scores = solve(features, kernel, most)
-    signs = np.sign(scores[np.abs(scores).argmax(axis=0), np.arange(components.count)])
+    if kernel.name in ("linear", "cosine"):
+        components, scores = _in_feature_space(features, kernel, most)
+    else:
+        components, scores = _in_member_space(features, kernel, most)
+    signs = _signs_of_largest(scores)
     return replace(components, weights=components.weights * signs, offset=components.offset * signs), scores * signs
+
+
+def _signs_of_largest(columns: Floats) -> Floats:
+    return np.sign(columns[np.abs(columns).argmax(axis=0), np.arange(columns.shape[1])])
 
 
 def _leading(matrix: Floats, most: int, definite: bool = True) -> tuple[Floats, Floats, Floats]:
@@ -60,13 +69,16 @@ def _leading(matrix: Floats, most: int, definite: bool = True) -> tuple[Floats, 
     else:
         from scipy.sparse.linalg import eigsh
 
-        values, vectors = eigsh(matrix, 2 * most, v0=np.random.default_rng(0).normal(size=len(matrix)), tol=1e-10)
+        start = np.random.default_rng(0).normal(size=len(matrix))
+        # They come by size, so up to half of them may be negative.
+        values, vectors = eigsh(matrix, 2 * most, v0=start, tol=LANCZOS_TOLERANCE)
         total = np.trace(matrix)
         if not definite:
             some = at_most(np.arange(len(matrix)), SAMPLE)
             rest = np.linalg.eigvalsh(matrix[np.ix_(some, some)] - vectors[some] * values @ vectors[some].T)
             total = values[values > 0].sum() + rest[rest > 0].sum() * len(matrix) / SAMPLE
-    keep = np.argsort(-values)[: min(most, (values > NEGLIGIBLE * total + 1e-20).sum())]
+    rank = (values > NEGLIGIBLE * total + LEAST_EIGENVALUE).sum()
+    keep = np.argsort(-values)[: min(most, rank)]
     return values[keep], vectors[:, keep], values[keep] / total
 
 
@@ -84,13 +96,15 @@ def _in_feature_space(features: Floats, kernel: Kernel, most: int) -> tuple[Comp
 
 
 def _in_member_space(features: Floats, kernel: Kernel, most: int) -> tuple[Components, Floats]:
+    """By the eigenvectors of the doubly centred kernel matrix. The members serve as centres."""
     gram = np.empty((len(features), len(features)))
     for rows in tiles(*gram.shape):
         gram[rows] = kernel(features[rows], features)
     means = gram.mean(axis=0)
     gram -= means
     gram -= (means - means.mean())[:, None]
-    values, vectors, shares = _leading(gram, most, definite=kernel.name != "sigmoid" and kernel.coef0 >= 0)
+    definite = kernel.name != "sigmoid" and kernel.coef0 >= 0
+    values, vectors, shares = _leading(gram, most, definite)
     weights = (vectors - vectors.mean(axis=0)) / np.sqrt(values)
     return Components(kernel, features, weights, means @ weights, shares), vectors * np.sqrt(values)
 
@@ -98,5 +112,5 @@ def _in_member_space(features: Floats, kernel: Kernel, most: int) -> tuple[Compo
 def linear_from_moments(kernel: Kernel, covariance: Floats, count: int, most: int) -> Components:
     """Ordinary PCA of centred features, from their covariance alone. An axis's largest entry is positive."""
     _, axes, shares = _leading(covariance, most)
-    axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(shares))])
+    axes = axes * _signs_of_largest(axes)
     return Components(kernel, axes.T, np.eye(len(shares)), np.zeros(len(shares)), shares).first(count)

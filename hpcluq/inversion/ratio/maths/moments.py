@@ -1,4 +1,4 @@
-"""Means and covariances that add up over blocks."""
+"""Means and covariances that add up over blocks, by the update of Chan, Golub and LeVeque (1979)."""
 
 from dataclasses import dataclass
 
@@ -9,23 +9,23 @@ from hpcluq.numerics.arrays import Floats
 
 @dataclass(frozen=True)
 class Moments:
-    """Of some points. Those of several blocks add up."""
-
     count: int
-    mean: Floats
-    squares: Floats  # about the mean
+    mean: Floats  # (dimension,)
+    squares: Floats  # (dimension, dimension): summed products about the mean
 
     @classmethod
     def of(cls, points: Floats) -> "Moments":
+        """`points` has shape (point, dimension), and may be empty."""
         mean = points.sum(axis=0) / max(len(points), 1)
-        return cls(len(points), mean, (points - mean).T @ (points - mean))
+        centred = points - mean
+        return cls(len(points), mean, centred.T @ centred)
 
     def __add__(self, other: "Moments") -> "Moments":
-        count, apart = self.count + other.count, other.mean - self.mean
+        count = self.count + other.count
+        apart = other.mean - self.mean
         share = other.count / max(count, 1)
-        return Moments(
-            count, self.mean + share * apart, self.squares + other.squares + self.count * share * np.outer(apart, apart)
-        )
+        between = self.count * share * np.outer(apart, apart)
+        return Moments(count, self.mean + share * apart, self.squares + other.squares + between)
 
     @property
     def covariance(self) -> Floats:

@@ -15,10 +15,12 @@ from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.numerics.arrays import Floats, Ints, at_most, ranks
 
 Rule = Literal["informative", "variance"]
-MOST_QOI = 20
+
+MOST_QOI = 20  # No density estimate works in more dimensions.
 SPECTRUM = 10  # Eigenvalues to keep for the report.
-MEMBERS_PER_QOI = 3
-INFORMATION_SLACK = 0.05
+MEMBERS_PER_QOI = 3  # The covariance of fewer is nearly singular.
+SCORED_MEMBERS = 400  # Information is measured on this many, as its cost is their square.
+INFORMATION_SLACK = 0.05  # Kernels that lie closer than this to the best may do so by chance.
 WORTHWHILE = 0.01  # What a further QoI, or a further cluster, must add to the information.
 LINEAR = Kernel("linear", 1.0, 1, 0.0)
 
@@ -34,34 +36,51 @@ def candidates(
 ) -> list[Candidate]:
     """Each kernel's PCA, cut to `count` components or to the fewest that explain `variance`.
 
-    There are fewer where the cluster has too few members or too low a rank, and none if its members are all alike.
+    `features` is (member, feature), and `parameters` (member, parameter). There are fewer components where the cluster
+    has too few members or too low a rank, and none if its members are all alike.
     """
-    found = []
+    supported = _supported(features) if features.any() else 0
+    contenders = []
     for kernel in kernels:
         components, scores = kernel_pca(features, kernel, max(count or MOST_QOI, SPECTRUM))
-        wanted = count or int(np.searchsorted(components.spectrum.cumsum(), variance or 1.0)) + 1
-        kept = min(wanted, (len(features) - 1) // MEMBERS_PER_QOI) if features.any() else 0
-        found.append(Candidate(components.first(kept), information(scores[:, :kept], parameters)))
-    return found
+        enough_variance = int(np.searchsorted(components.spectrum.cumsum(), variance or 1.0)) + 1
+        kept = min(count or enough_variance, supported)
+        contenders.append(Candidate(components.first(kept), information(scores[:, :kept], parameters)))
+    return contenders
 
 
-def choose(found: Sequence[Candidate], rule: Rule, variance: float | None) -> int:
+def choose(contenders: Sequence[Candidate], rule: Rule, variance: float | None) -> int:
     """The paper's rule takes the most explained variance or, given `variance`, the fewest components that reach it.
 
     That can pick components which follow noise or a few outliers. The `informative` rule first sets aside the
     candidates that say clearly less about the parameters than the best one does.
     """
-    needed = max(one.information for one in found) - INFORMATION_SLACK if rule == "informative" else -np.inf
+    eligible = list(range(len(contenders)))
+    if rule == "informative":
+        needed = max(contender.information for contender in contenders) - INFORMATION_SLACK
+        eligible = [index for index in eligible if contenders[index].information >= needed]
+    if variance:
+        fewest = min(contenders[index].components.count for index in eligible)
+        eligible = [index for index in eligible if contenders[index].components.count == fewest]
+    return max(eligible, key=lambda index: contenders[index].components.explained)
 
-    def merit(index: int) -> tuple[bool, int, float]:
-        components = found[index].components
-        return found[index].information >= needed, -components.count if variance else 0, components.explained
 
-    return max(range(len(found)), key=merit)
+def _supported(features: Floats) -> int:
+    """How many QoI these members can support."""
+    return (len(features) - 1) // MEMBERS_PER_QOI
 
 
 def _in_bandwidths(qoi: Floats) -> Floats:
-    return qoi @ whitener(Moments.of(qoi).covariance * scott_factor(*qoi.shape) ** 2) if qoi.shape[1] else qoi
+    """Points (member, QoI), in units in which Scott's rule gives a unit kernel."""
+    if qoi.shape[1] == 0:
+        return qoi
+    return qoi @ whitener(Moments.of(qoi).covariance * scott_factor(*qoi.shape) ** 2)
+
+
+def _linear_qoi(features: Floats, parameters: Floats) -> Floats:
+    """Principal components (member, QoI): at most one for each parameter."""
+    scores = kernel_pca(features, LINEAR, min(parameters.shape[1], MOST_QOI))[1]
+    return scores[:, : _supported(features)]
 
 
 def information(qoi: Floats, parameters: Floats) -> float:
@@ -69,25 +88,25 @@ def information(qoi: Floats, parameters: Floats) -> float:
 
     Heavy tails widen that estimate's kernel, so they score badly too.
     """
-    some = at_most(np.arange(len(qoi)), 400)
-    truth = ranks(parameters[some])
-    return float(explained(truth, guessed(_in_bandwidths(qoi)[some], truth)).mean())
+    scored = at_most(np.arange(len(qoi)), SCORED_MEMBERS)
+    truth = ranks(parameters[scored])
+    return float(explained(truth, guessed(_in_bandwidths(qoi)[scored], truth)).mean())
 
 
 def automatic_count(features: Floats, parameters: Floats) -> int:
-    """The fewest linear components, at most one for each parameter, that say about as much as any number does."""
-    scores = kernel_pca(features, LINEAR, min(parameters.shape[1], MOST_QOI))[1][
-        :, : (len(features) - 1) // MEMBERS_PER_QOI
-    ]
-    said = np.array([information(scores[:, :count], parameters) for count in range(1, scores.shape[1] + 1)])
-    return 1 + int((said >= said.max() - WORTHWHILE).argmax()) if len(said) else 1
+    """The fewest linear components that say about as much as any number does."""
+    scores = _linear_qoi(features, parameters)
+    if scores.shape[1] == 0:
+        return 1
+    by_count = np.array([information(scores[:, :count], parameters) for count in range(1, scores.shape[1] + 1)])
+    return 1 + int((by_count >= by_count.max() - WORTHWHILE).argmax())
 
 
 def clustered_information(features: Floats, parameters: Floats, labels: Ints) -> float:
     """The same share for a whole ensemble, if each of these clusters gets its own linear QoI."""
     truth = ranks(parameters)
-    guess = np.empty_like(truth)
-    for own in (labels == label for label in np.unique(labels)):
-        scores = kernel_pca(features[own], LINEAR, min(parameters.shape[1], MOST_QOI))[1]
-        guess[own] = guessed(_in_bandwidths(scores[:, : (own.sum() - 1) // MEMBERS_PER_QOI]), truth[own])
-    return float(explained(truth, guess).mean())
+    guesses = np.empty_like(truth)
+    for label in np.unique(labels):
+        own = labels == label
+        guesses[own] = guessed(_in_bandwidths(_linear_qoi(features[own], parameters)), truth[own])
+    return float(explained(truth, guesses).mean())

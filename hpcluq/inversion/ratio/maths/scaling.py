@@ -6,7 +6,8 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats
 
-SPREAD_FLOOR = 0.1
+SPREAD_FLOOR = 0.1  # of a channel's largest spread; chosen on the LUQ paper's three studies
+ROUNDING = 1e-11  # A spread below this share of the values is rounding error.
 
 
 @dataclass(frozen=True)
@@ -38,5 +39,6 @@ def standardising(mean: Floats, spread: Floats) -> Scaling:
 
 
 def _scaling(mean: Floats, spread: Floats) -> Scaling:
-    varies = spread > 1e-11 * np.abs(mean).max(axis=0)
-    return Scaling(mean.ravel(), np.divide(1.0, spread, out=np.zeros_like(mean), where=varies).ravel())
+    varies = spread > ROUNDING * np.abs(mean).max(axis=0)
+    gain = np.divide(1.0, spread, out=np.zeros_like(mean), where=varies)
+    return Scaling(mean.ravel(), gain.ravel())

@@ -21,6 +21,7 @@ class Classifier:
     classes: Ints
 
     def __call__(self, features: Floats) -> Ints:
+        """The class with the most votes, for features (member, feature)."""
         wins = self.kernel.expand(features, self.vectors, self.weights) + self.intercepts > 0
         votes = np.zeros((len(features), len(self.classes)), np.int64)
         for pair, (first, second) in enumerate(combinations(range(len(self.classes)), 2)):
@@ -30,7 +31,7 @@ class Classifier:
 
 
 def train(features: Floats, labels: Ints, kernel: Kernel, penalty: float) -> Classifier:
-    """Fit a C-SVM, where C is `penalty`."""
+    """Fit a one-against-one C-SVM, where C is `penalty`, to features (member, feature)."""
     classes = np.unique(labels)
     if len(classes) == 1:
         return Classifier(kernel, features[:0], np.zeros((0, 0)), np.zeros(0), classes)
@@ -49,7 +50,8 @@ def train(features: Floats, labels: Ints, kernel: Kernel, penalty: float) -> Cla
     sign = -1.0 if len(classes) == 2 else 1.0  # With two classes, scikit-learn's positive side is the second.
     vectors = svm.support_vectors_
     if kernel.name == "linear":  # Each decision is then one plane, however many vectors support it.
-        vectors, weights = weights.T @ vectors, np.eye(weights.shape[1])
+        vectors = weights.T @ vectors
+        weights = np.eye(len(vectors))
     return Classifier(kernel, vectors, sign * weights, sign * svm.intercept_, classes)
 
 
@@ -72,7 +74,8 @@ def cross_validate(
 
     It stops after the fold in which the mistakes reach `give_up`. With a rival's total there, no choice changes.
     """
-    mistakes = tested = 0
+    mistakes = 0
+    tested = 0
     for fold in held_out:
         classifier = train(np.delete(features, fold, axis=0), np.delete(labels, fold), kernel, penalty)
         mistakes += int((classifier(features[fold]) != labels[fold]).sum())

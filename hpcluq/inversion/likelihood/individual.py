@@ -110,9 +110,10 @@ def estimate_each(sections: InversionSections, inputs: Inputs, source: Source, j
         predictor = source.load(job.store)
         scales = None
         if predictor is None:
-            scales, _ = job.submit(
-                INDIVIDUAL, weighing.fit_scales, reading.problem, predicted_runs(results), job.seed
-            ).result()
+            runs = predicted_runs(results)
+            refitted = job.submit(INDIVIDUAL, weighing.fit_scales, reading.problem, runs, job.seed).result()
+            assert refitted
+            scales = refitted[0]
         problem = replace(reading.problem, observations=reading.problem.observations.of_values(np.arange(0)))
         draw = partial(_Others(results, problem, reading.reader, predictor, scales, job.seed))
 

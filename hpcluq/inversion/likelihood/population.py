@@ -19,7 +19,9 @@ from hpcluq.models.predictor import Predictor
 from hpcluq.numerics.arrays import Floats, Mask
 from hpcluq.numerics.designs import stream
 
-MOST_ROUNDS = 7
+MOST_ROUNDS = 14
+ROUGH_ROUNDS = 3
+SETTLED = 0.15  # The rounds end after two in a row that gain less log likelihood than this, for each direction.
 SHARP = 0.05  # If a series' posterior has under this share of the population's variance, more rounds change nothing.
 WARM_UP = 6  # sweeps, at the start of a round
 NOISE_SWEEPS = 3  # The noise is drawn afresh after this many.
@@ -77,7 +79,8 @@ def fit(problem: Problem, predictor: Predictor, seed: int, rough: bool = False) 
     population = Population.initial(int((~shared).sum()))
     sweeps = _sweeps(FITTING_DRAWS // (4 if rough else 1), len(scores), 12 if rough else 24, 100)
     information = np.zeros(len(shared))
-    for index in range(3 if rough else MOST_ROUNDS):
+    gains = []
+    for index in range(ROUGH_ROUNDS if rough else MOST_ROUNDS):
         last = _run(cohort, scores, population, noise_model, sweeps, rng)
         cohort = last.cohort
         scores = last.scores[:, -1]
@@ -85,7 +88,8 @@ def fit(problem: Problem, predictor: Predictor, seed: int, rough: bool = False) 
         if index == 0:
             information[~shared] = 1 - np.diag(posteriors.own_covariance())
         population = fit_population(posteriors)
-        if index > 0 and _is_sharp(posteriors, population):
+        gains.append(posteriors.gain(population) / max(population.basis.shape[1], 1))
+        if index > 0 and (_is_sharp(posteriors, population) or max(gains[-2:]) < SETTLED):
             break
 
     sweeps = _sweeps(FINAL_DRAWS, len(scores), 32, 1000)

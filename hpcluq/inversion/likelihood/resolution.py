@@ -41,4 +41,6 @@ def blind_stretches(problem: Problem, noise: Noise, predictor: Predictor | None,
     variances, axes = np.linalg.eigh(Quadratics.of(frame, times, some, noise).gram.mean(axis=0))
     # The difference of two noisy series has twice the noise's variance.
     points = frame.coordinates(series) @ axes * np.sqrt(np.maximum(variances, 0) / 2)
-    return Resolution.of_points(points, parameters[runs]).blind
+    blind = Resolution.of_points(points, parameters[runs]).blind
+    assert blind is not None
+    return blind

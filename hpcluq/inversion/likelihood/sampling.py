@@ -56,7 +56,7 @@ def _layout(swarm: Swarm) -> Layout:
 
 
 def _stored(group: Group) -> Swarm:
-    return Swarm(**{name: group.read(name) for name in _ARRAYS}, **group.attributes["swarm"])
+    return Swarm(group.read("scores"), group.read("log_likelihood"), group.read("draws"), **group.attributes["swarm"])
 
 
 def record_answer(likelihood: RecordLikelihood, swarm: Swarm, seed: int) -> Answer:

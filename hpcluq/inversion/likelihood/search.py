@@ -57,7 +57,7 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
     frame = None
     for points in blocks(len(pool), size):
         series = predictor.predict(problem.initial.parameters(pool[points])).series
-        runs = np.isfinite(series[:, :, outputs]).all(axis=1).all(axis=1)
+        runs = np.isfinite(series[:, :, outputs]).all(axis=(1, 2))
         if not runs.any():
             runs = np.isfinite(series).any(axis=(1, 2))  # The model may be undefined only where nobody looked.
         if not runs.any():

@@ -148,7 +148,7 @@ class Scales:
         is_finite = np.isfinite(series)
         if is_finite.all():
             return np.ones(len(series), bool), series
-        return is_finite[:, self.needed].all(axis=1), np.where(is_finite, series, 1.0)
+        return np.asarray(is_finite[:, self.needed].all(axis=1)), np.where(is_finite, series, 1.0)
 
 
 def candidates_for(problem: Problem, scales: Scales, runs: Runs, seed: int, block: str) -> Candidates:

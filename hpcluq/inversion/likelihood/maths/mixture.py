@@ -31,7 +31,7 @@ class Mixture:
     @cached_property
     def factors(self) -> Floats:
         """The covariances' lower Cholesky factors."""
-        return np.linalg.cholesky(self.covariances)
+        return np.asarray(np.linalg.cholesky(self.covariances), float)
 
     @cached_property
     def precisions(self) -> Floats:
@@ -39,7 +39,7 @@ class Mixture:
 
     @cached_property
     def _inverse_factors(self) -> Floats:
-        return np.linalg.inv(self.factors)
+        return np.asarray(np.linalg.inv(self.factors), float)
 
     @cached_property
     def _log_heights(self) -> Floats:

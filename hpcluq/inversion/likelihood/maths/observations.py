@@ -73,7 +73,7 @@ class Observations:
     def sum_by_series(self, terms: Floats) -> Floats:
         """Shape (value,) to (series,)."""
         starts = self._stretch_starts
-        return np.bincount(self.series[starts], np.add.reduceat(terms, starts), self.series_count)
+        return np.asarray(np.bincount(self.series[starts], np.add.reduceat(terms, starts), self.series_count), float)
 
     def products_by_series(self, left: Floats, right: Floats) -> Floats:
         """Each series' own `left @ right.T`: (i, value) and (j, value) to (series, i, j)."""

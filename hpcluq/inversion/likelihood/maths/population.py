@@ -14,15 +14,17 @@ from scipy.special import stdtrit
 from hpcluq.inversion.likelihood.maths.discrepancy import log_sum_exp
 from hpcluq.inversion.likelihood.maths.mixture import Mixture, moments, normalised
 from hpcluq.inversion.likelihood.maths.scores import log_standard_normal
-from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.arrays import Floats, Mask
 
 SEEN = 1 / 3  # A direction is seen if one series removes this share of its variance,
 FALSE_ALARM = 1e-4  # or if all together show a mean or a variance there that is this unlikely by chance.
 MOST_COMPONENTS = 6
 SERIES_PER_COMPONENT = 5  # The fewest, beyond the number of directions.
-MOST_PASSES = 50
+MOST_PASSES = 80
 TRIAL_PASSES = 4  # for each way to split a component
-SETTLED = 0.05  # A gain in log likelihood that is not worth another pass.
+SETTLED = 0.005  # A gain in log likelihood that is not worth another pass,
+PROMISING = 0.05  # and one that is not, while a further component is only being tried.
+FEW_SERIES = 10
 LEAST_VARIANCE = 1e-14  # along any direction. The initial distribution's is 1.
 MOST_VARIANCE = 9.0
 
@@ -66,6 +68,11 @@ class Posteriors:
     def weights(self) -> Floats:
         return normalised(self.log_weights)
 
+    def gain(self, population: Population) -> float:
+        """How much higher the log marginal likelihood would be under another population."""
+        change = population.log_ratio(self.scores) - self.population.log_ratio(self.scores)
+        return float((log_sum_exp((self.log_weights + change).T) - log_sum_exp(self.log_weights.T)).sum())
+
     def means(self) -> Floats:
         """Shape (series, parameter)."""
         return np.einsum("sd,sdp->sp", self.weights, self.scores)
@@ -101,11 +108,10 @@ def fit_population(posteriors: Posteriors, members: float = np.inf) -> Populatio
     while len(best) < most:
         trials = [evidence.fit(shares, TRIAL_PASSES) for shares in _splits(evidence, best)]
         start, _ = max(trials, key=lambda trial: trial[1])
-        larger, score = evidence.fit(evidence.shares(start)[0], MOST_PASSES)
+        larger, score = evidence.fit(evidence.shares(start)[0], MOST_PASSES, PROMISING)
         if len(larger) <= len(best) or score - cost < best_score:
             break
-        best = larger
-        best_score = score
+        best, best_score = evidence.fit(evidence.shares(larger)[0], MOST_PASSES)
     return Population(basis, best)
 
 
@@ -126,7 +132,7 @@ def _seen_directions(posteriors: Posteriors) -> Floats:
     return np.hstack([basis, directions[:, is_seen]])
 
 
-def _is_nonzero(terms: Floats) -> Floats:
+def _is_nonzero(terms: Floats) -> Mask:
     """Student's test of each column's mean."""
     count = len(terms)
     if count < 2:
@@ -150,13 +156,13 @@ class _Evidence:
         shares = np.exp(np.maximum(terms - log_marginals[:, None], -700))
         return shares.reshape(len(mixture), -1), float(log_marginals.sum())
 
-    def fit(self, shares: Floats, passes: int) -> tuple[Mixture, float]:
+    def fit(self, shares: Floats, passes: int, settled: float = SETTLED) -> tuple[Mixture, float]:
         """Expectation-maximisation from these shares. Returns the mixture, and its log marginal likelihood."""
         last_score = -np.inf
         for _ in range(passes):
             mixture = _mixture_of(self.points, shares, self.least_variance)
             shares, score = self.shares(mixture)
-            if score - last_score < SETTLED:
+            if score - last_score < settled:
                 break
             last_score = score
         return mixture, score
@@ -168,8 +174,9 @@ def _mixture_of(points: Floats, shares: Floats, least_variance: float) -> Mixtur
     kept = counts >= min(directions + 1, counts.max())
     counts = counts[kept]
 
-    # One series is taken off for the mean, as in REML, and one more keeps a variance off zero (Chung et al. 2013).
-    covariances = scatters[kept] / np.maximum(counts - 2, counts / 2)[:, None, None]
+    # One series is taken off for the mean, as in REML. If they are few, one more keeps a variance off zero.
+    freedom = np.maximum(counts - 1 - np.minimum(FEW_SERIES / counts, 1), counts / 2)
+    covariances = scatters[kept] / freedom[:, None, None]
     trust = (counts / (counts + directions))[:, None, None]  # Few series can't show many correlations.
     covariances *= trust + (1 - trust) * np.eye(directions)
     variances, axes = np.linalg.eigh(covariances)

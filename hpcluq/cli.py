@@ -38,6 +38,7 @@ Site = Annotated[
 Report = Annotated[bool, typer.Option(help="Write DIR/report.html.")]
 Discard = Annotated[bool, typer.Option("--discard", help="Let a changed study replace finished members.")]
 Retry = Annotated[bool, typer.Option("--retry", help="Run failed members again.")]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Run every member again. It acts once, until the study is done.")]
 
 
 @app.callback()
@@ -86,6 +87,7 @@ def run(
     report: Report = True,
     discard: Discard = False,
     retry: Retry = False,
+    fresh: Fresh = False,
 ) -> None:
     """Run a study, or resume it."""
     with _messages(), ExitStack() as stack:
@@ -108,7 +110,7 @@ def run(
         from hpcluq.study.plan import plan_study
 
         plan = plan_study(load_study(study, overrides or ()))
-        options = Options(out or default_out(study), where, workers, load_profile(profile), discard, retry)
+        options = Options(out or default_out(study), where, workers, load_profile(profile), discard, retry, fresh)
         try:
             with watching() as observer:
                 store = execute(plan, options, observer)
@@ -149,6 +151,7 @@ def submit(
     report: Report = True,
     discard: Discard = False,
     retry: Retry = False,
+    fresh: Fresh = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script, and submit nothing.")] = False,
 ) -> None:
     """Hand a study to SLURM, as one job that holds its nodes and fills them."""
@@ -158,7 +161,9 @@ def submit(
         from hpcluq.study.plan import plan_study
         from hpcluq.study.submit import StudyJobs
 
-        options = Options(out or default_out(study), cluster.lower(), workers, load_profile(profile), discard, retry)
+        options = Options(
+            out or default_out(study), cluster.lower(), workers, load_profile(profile), discard, retry, fresh
+        )
         arguments = [str(study.absolute()), *(f"--set={override}" for override in overrides or ())]
         arguments += [f"--profile={profile}"] * bool(profile) + ["--no-report"] * (not report)
         jobs = StudyJobs.of(plan_study(load_study(study, overrides or ())), options, arguments, nodes, chain)
@@ -178,6 +183,9 @@ def check(study: StudyFile, overrides: Overrides = None) -> None:
         from hpcluq.study.plan import plan_study
 
         plan = plan_study(load_study(study, overrides or ()))
+        for ensemble in plan.ensembles:
+            for caution in ensemble.cautions():
+                typer.echo(f"Warning: {caution}", err=True)
         show_estimate(plan.stage_names, estimate(plan))
 
 

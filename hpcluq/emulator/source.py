@@ -4,16 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hpcluq.analysis import Inputs
+from hpcluq.emulator.predictor import EmulatedSeries, emulate, logged_parameters
 from hpcluq.emulator.runs import read_runs, study_members
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage, Step
+from hpcluq.models.distributions import Integer
 from hpcluq.models.predictor import ModelPredictor, Predictor, is_quick
 from hpcluq.numerics.arrays import Mask
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
 GROUP = "emulator/series"
-IMPORTS = ("hpcluq.emulator.predictor",)
+IMPORTS = ("hpcluq.emulator.source", "scipy.optimize")
 
 
 @dataclass(frozen=True)
@@ -41,15 +43,12 @@ class PredictorSource:
     def load(self, store: Store) -> Predictor:
         """On the driver, after the steps. The result can be sent to workers."""
         if self.emulated:
-            from hpcluq.emulator.predictor import EmulatedSeries
-
             return EmulatedSeries.read(store[GROUP])
         assert self.inputs.model and self.inputs.predicted
-        return ModelPredictor(self.inputs.model, self.inputs.predicted.names)
+        whole = [name for name, law in self.inputs.initial.items() if isinstance(law, Integer)]
+        return ModelPredictor(self.inputs.model, self.inputs.predicted.names, (), whole)
 
     def _learn(self, job: Job) -> None:
-        from hpcluq.emulator.predictor import logged_parameters
-
         assert self.inputs.predicted
         logged = logged_parameters(self.inputs.predicted.names, self.inputs.initial)
         sets = [members.name for members in study_members(job.store)]
@@ -58,6 +57,4 @@ class PredictorSource:
 
 
 def _learn_series(store: Store, logged: Mask) -> Layout:
-    from hpcluq.emulator.predictor import emulate
-
     return emulate(read_runs(study_members(store)), logged).layout()

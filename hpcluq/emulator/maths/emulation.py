@@ -14,7 +14,7 @@ from hpcluq.emulator.maths.gaps import fill_gaps
 from hpcluq.emulator.maths.kernel import Kernel, can_shear, fit_kernels, shear_kernel
 from hpcluq.emulator.maths.regression import Regression, regress
 from hpcluq.numerics.arrays import Floats, Mask, at_most
-from hpcluq.numerics.kernels import tiles
+from hpcluq.numerics.pairwise import tiles
 
 FEWEST_MEMBERS = 3
 MOST_FOR_KERNEL = 300  # The kernel is fitted to this many members, as each step of that fit is cubic in them.

@@ -7,11 +7,9 @@ its error, and does not change when the outputs are rotated.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import lapack
-from scipy.optimize import minimize
 
 from hpcluq.numerics.arrays import Floats
-from hpcluq.numerics.kernels import squared_distances
+from hpcluq.numerics.pairwise import squared_distances
 
 SMOOTHNESSES = (np.inf, 2.5, 1.5)  # of Matérn kernels: Gaussian for smooth models, down to 3/2 for those with kinks
 STARTING_LENGTHS = (1.0, 4.0)  # times the root of the dimension. From a single start, a fit may end at "all is noise".
@@ -121,6 +119,8 @@ class _Likelihood:
 
     def maximise(self, start: Kernel) -> tuple[float, Kernel]:
         """The least negative log likelihood that L-BFGS finds from a kernel without shears, and its kernel."""
+        from scipy.optimize import minimize
+
         shears = len(self.shear_places[0])
         nuggets = np.maximum([start.nugget, start.slack_nugget], STARTING_NUGGET**1.5)  # At its limit, it has no slope.
         vector = np.concatenate([np.log(nuggets), np.log(np.diag(start.metric)), np.zeros(shears)])
@@ -138,6 +138,8 @@ class _Likelihood:
 
     def cost(self, vector: Floats, smoothness: float) -> tuple[float, Floats]:
         """The negative log of the likelihood times the prior, for each point, and its gradient."""
+        from scipy.linalg import lapack
+
         count = len(self.points)
         kernel = self.kernel(vector, smoothness)
         mapped = self.points @ kernel.metric

@@ -8,7 +8,6 @@ fit, while a prediction costs no more than with a few hundred.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from hpcluq.emulator.maths.kernel import Kernel
 from hpcluq.numerics.arrays import Floats, Ints
@@ -35,6 +34,8 @@ def regress(kernel: Kernel, points: Floats, values: Floats, slack: Floats) -> Re
     Each output gets its own multiple of the kernel's nugget, so that noise is smoothed away where it dominates an
     output, and the others are still followed closely.
     """
+    from scipy.linalg import solve_triangular
+
     centres, features = _pivoted_cholesky(kernel, points)
     nuggets = kernel.nuggets(slack)
     spreads = np.sqrt(nuggets)[:, None]

@@ -5,7 +5,7 @@ import numpy as np
 from hpcluq.emulator.maths.emulation import Emulator
 from hpcluq.emulator.maths.placement import place_runs
 from hpcluq.numerics.arrays import Floats
-from hpcluq.numerics.kernels import squared_distances
+from hpcluq.numerics.pairwise import squared_distances
 
 EXPLORE_EVERY = 4  # Every fourth run explores.
 NEIGHBOURS = 3

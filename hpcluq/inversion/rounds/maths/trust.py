@@ -10,7 +10,7 @@ import numpy as np
 from hpcluq.emulator.maths.emulation import Emulator
 from hpcluq.inversion.rounds.maths.misfit import Misfit
 from hpcluq.numerics.arrays import Floats
-from hpcluq.numerics.kernels import tiles
+from hpcluq.numerics.pairwise import tiles
 
 # The emulator is lost at a point if the error that more runs could remove is over a limit. The limit is this share of
 # the best run's misfit, within these bounds. It is lost too if its whole error is about the members' spread.

@@ -19,16 +19,16 @@ from hpcluq.inversion.likelihood.maths.observations import Observations
 from hpcluq.numerics.arrays import Floats, Ints, blocks
 
 # The prior. Its chances were chosen so that intervals hold the truth whether or not there is a discrepancy.
-CHANCE_OF_CORRELATION = 0.45
-CHANCE_OF_OFFSET = 0.5
+CHANCE_OF_CORRELATION = 0.5
+CHANCE_OF_OFFSET = 0.25, 0.7  # without a correlated part, and with one
 CHANCE_OF_POISSON = 0.3
 USUAL_RATIO = (
     1.5  # of the correlated part to the white. The prior is a Cauchy distribution in the logarithm, about this,
 )
-RATIO_OCTAVES = 2.0  # and this wide.
+RATIO_OCTAVES = 1.2  # and this wide.
 LARGEST_RATIO = 1024.0
 OFFSET_RATIOS = np.array([1.0, 3.0, 10.0, 40.0, 400.0])  # of an offset's size to that of the rest of the residual
-OFFSET_CHANCES = np.array([0.5, 0.33, 0.12, 0.04, 0.01])
+OFFSET_CHANCES = np.array([0.52, 0.42, 0.057, 0.003, 1e-5])
 MEMORIES = 6  # from the usual interval between values to the length of a series
 POISSON = 1e-4  # A dispersion that no counts could tell from zero.
 DISPERSIONS = np.geomspace(0.02, 2.0, 11)
@@ -264,8 +264,9 @@ def _discrepancy_grid(intervals: Floats, white_is_fixed: bool, white_is_stated: 
     shape_chances = np.append(1 - shape_chances.sum(), shape_chances)
 
     offset_power = np.outer(1 + power, np.append(0.0, OFFSET_RATIOS**2))
-    offset_chances = np.append(1 - CHANCE_OF_OFFSET, CHANCE_OF_OFFSET * OFFSET_CHANCES)
-    return Grid(POISSON, power, memory, offset_power, np.log(np.outer(shape_chances, offset_chances)))
+    has_offset = np.where(memory > 0, CHANCE_OF_OFFSET[1], CHANCE_OF_OFFSET[0])
+    offset_chances = np.column_stack([1 - has_offset, np.outer(has_offset, OFFSET_CHANCES)])
+    return Grid(POISSON, power, memory, offset_power, np.log(shape_chances[:, None] * offset_chances))
 
 
 def _memories(intervals: Floats, count: int) -> Floats:

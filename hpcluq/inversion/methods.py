@@ -1,10 +1,10 @@
 """The one list of inversion methods."""
 
-from hpcluq.inversion.likelihood.method import LIKELIHOOD
 from hpcluq.inversion.method import Method
 from hpcluq.inversion.ratio.method import RATIO
+from hpcluq.inversion.rounds.method import LIKELIHOOD_WITH_FEW_RUNS
 
 METHODS: list[Method] = [
-    LIKELIHOOD,
+    LIKELIHOOD_WITH_FEW_RUNS,
     RATIO,
 ]

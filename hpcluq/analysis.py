@@ -1,6 +1,6 @@
 """What an analysis is: the sections that ask for it, its stages, and what it shows and exports."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
@@ -9,6 +9,7 @@ from hpcluq.display.finding import Finding
 from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
 from hpcluq.ensemble.ensemble import Ensemble
+from hpcluq.ensemble.field_sources import FieldSource
 from hpcluq.ensemble.members import Members
 from hpcluq.models.base import Model
 from hpcluq.models.distributions import Distribution
@@ -32,7 +33,7 @@ class Results:
 
     def finished(self, stage: str) -> bool:
         """Whether the study has this stage, and it is complete with all its parts, such as filter/observed."""
-        parts = [name for name in self.store.attributes.get("stages", []) if stage in (name, name.partition("/")[0])]
+        parts = [name for name in self.store.expected_stages() if stage in (name, name.partition("/")[0])]
         return bool(parts) and all(self.store[name].is_complete() for name in parts)
 
 
@@ -44,6 +45,12 @@ class Inputs:
     initial: Mapping[str, Distribution]  # Empty where only a table or a file gives the parameters.
     predicted: Ensemble | None
     observed: Ensemble | None
+    fields: Sequence[FieldSource] = ()
+
+    @property
+    def initial_settings(self) -> dict[str, str]:
+        """The distributions, for the settings of a stage that draws from them."""
+        return {name: repr(law) for name, law in self.initial.items()}
 
     @property
     def ensembles(self) -> list[Ensemble]:
@@ -58,6 +65,8 @@ class Cost:
     run_seconds: float = 0.0  # for each of them
     worker_bytes: int = 0
     disk_bytes: int = 0
+    added_members: int = 0  # The most that it adds to the predicted ones; each costs what they do.
+    notes: tuple[str, ...] = ()  # sentences to print
 
 
 @dataclass(frozen=True)

@@ -98,6 +98,7 @@ def show_estimate(stages: list[str], cost: Cost) -> None:
     if cost.runs:
         total = _duration(cost.runs * cost.run_seconds)
         lines += [f"Time: {_duration(cost.run_seconds)} a member; {total} of one core to simulate {cost.runs:,}."]
+    lines += cost.notes
     lines += [f"Memory: about {decimal(cost.worker_bytes)} a worker.", f"Disk: about {decimal(cost.disk_bytes)}."]
     console().print("\n".join(lines), soft_wrap=True)
 

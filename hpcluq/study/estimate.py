@@ -21,20 +21,24 @@ def estimate(plan: Plan) -> Cost:
     inputs = replace(plan.inputs, predicted=ensembles.get("predicted"), observed=ensembles.get("observed"))
 
     runs = sum(ensemble.members for ensemble in trial.ensembles if isinstance(ensemble, Simulated))
-    disk_bytes = runs * trial.folder_bytes
+    analyses = [analysis.cost(plan.study, inputs) for analysis in ANALYSES if analysis.is_asked(plan.study)]
+    added = sum(cost.added_members for cost in analyses)
+    if runs:  # Otherwise no member was timed.
+        runs += added
+    disk_bytes = runs * trial.folder_bytes + added * (inputs.predicted.row_bytes if inputs.predicted else 0)
     block_bytes = 0
     for ensemble in trial.ensembles:
         disk_bytes += ensemble.members * (ensemble.row_bytes + 8 * (len(ensemble.names) + 1))
         block_bytes = max(block_bytes, ensemble.row_bytes * block_size(ensemble.members, ensemble.row_bytes))
 
-    costs = [Cost(runs, trial.member_seconds, BLOCK_COPIES * block_bytes, disk_bytes)]
-    costs += [analysis.cost(plan.study, inputs) for analysis in ANALYSES if analysis.is_asked(plan.study)]
+    costs = [Cost(runs, trial.member_seconds, BLOCK_COPIES * block_bytes, disk_bytes), *analyses]
     total_runs = sum(cost.runs for cost in costs)
     return Cost(
         runs=total_runs,
         run_seconds=sum(cost.runs * cost.run_seconds for cost in costs) / max(total_runs, 1),
         worker_bytes=_peak_memory() + sum(cost.worker_bytes for cost in costs),
         disk_bytes=sum(cost.disk_bytes for cost in costs),
+        notes=tuple(note for cost in costs for note in cost.notes),
     )
 
 

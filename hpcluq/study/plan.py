@@ -6,6 +6,7 @@ from hpcluq.analysis import Inputs
 from hpcluq.engine.stage import Step
 from hpcluq.ensemble.build import build_ensembles
 from hpcluq.ensemble.ensemble import Ensemble
+from hpcluq.ensemble.field_sources import field_sources, field_steps
 from hpcluq.models.programs.program import Program
 from hpcluq.study.analyses import ANALYSES
 from hpcluq.study.schema import Study
@@ -49,9 +50,11 @@ class Plan:
 def plan_study(study: Study) -> Plan:
     """The ensembles come first, and then each analysis that the study has a section for."""
     predicted, observed = build_ensembles(study)
-    inputs = Inputs(study.model, study.parameters, predicted, observed)
+    inputs = Inputs(study.model, study.parameters, predicted, observed, field_sources(study))
     steps = [Step(ensemble.name, ensemble.fill) for ensemble in inputs.ensembles]
+    steps += field_steps(inputs.fields)
     for analysis in ANALYSES:
         if analysis.is_asked(study):
             steps += analysis.stages(study, inputs)
-    return Plan(study, inputs, steps)
+    # Analyses that share a step, such as learning the emulator, each name it.
+    return Plan(study, inputs, list({step.name: step for step in steps}.values()))

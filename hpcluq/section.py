@@ -4,10 +4,11 @@ import hashlib
 import os
 import re
 from datetime import UTC, date, datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationInfo, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from hpcluq.errors import suggest
 
@@ -65,7 +66,16 @@ def _seconds(time: object) -> object:
     return time
 
 
+def _in_order(windows: list[tuple[float, float]]) -> list[tuple[float, float]]:
+    if not all(start < stop for start, stop in windows):
+        raise ValueError("each window must be [start, stop], with start before stop")
+    if not all(earlier[1] <= later[0] for earlier, later in pairwise(windows)):
+        raise ValueError("the windows must be in order, and must not overlap")
+    return windows
+
+
 Keyword = BeforeValidator(keyword)
 File = Annotated[Path, AfterValidator(beside_study)]
 FileOrFolder = Annotated[Path, AfterValidator(lambda path, info: beside_study(path, info, folder_too=True))]
 Time = Annotated[float, BeforeValidator(_seconds)]  # A number, or a TOML date as Unix seconds.
+Windows = Annotated[list[tuple[Time, Time]], Field(min_length=1, max_length=1000), AfterValidator(_in_order)]

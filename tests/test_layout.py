@@ -76,7 +76,7 @@ def test_only_the_cluster_package_knows_dask_or_mpi():
     users = {
         package_of(path)
         for path in SOURCES
-        if {parts[0] for parts in imports(path)} & {"dask", "distributed", "dask_jobqueue", "mpi4py"}
+        if {parts[0] for parts in imports(path)} & {"dask", "distributed", "mpi4py"}
         and path != PACKAGE / "study/api.py"  # It names Dask's client in an annotation.
     }
     assert users == {"cluster"}

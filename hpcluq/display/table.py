@@ -1,6 +1,7 @@
 """Results as text, for the terminal and the page alike."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,10 @@ class Table:
     header: list[str]
     rows: list[list[str]]
     note: str = ""
+
+
+def span(start: float, stop: float) -> str:
+    """A window of time. Numbers that look like Unix seconds, from 1973 to 2100, are shown as dates."""
+    if 1e8 < start < stop < 4.1e9 and stop - start < start / 10:
+        return " to ".join(f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}" for time in (start, stop)) + " UTC"
+    return f"{start:.10g} to {stop:.10g}"

@@ -1,0 +1,1 @@
+"""How high will it get, where, and with what chance?"""

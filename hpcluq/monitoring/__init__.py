@@ -1,0 +1,1 @@
+"""Where and when should the next measurements be made?"""

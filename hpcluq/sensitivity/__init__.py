@@ -1,0 +1,1 @@
+"""Which parameters matter? The answer is by Sobol indices."""

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
+
 from hpcluq.models.apart.generators import Generators, member_generator
 from hpcluq.models.apart.members import Separator
 from hpcluq.models.apart.scratch import ScratchFiles
@@ -16,6 +18,8 @@ from hpcluq.models.code.survey import Survey
 from hpcluq.models.isolated import isolated_runner
 from hpcluq.models.request import Request, Solve, as_runner
 from hpcluq.models.user_code import UserFunction, arguments_of, check_arguments, takes_any_name
+
+MOST_COPIED_VALUES = 100_000  # in an argument's default. More is data, such as a mesh, and not a state.
 
 # What a process learns of a function's scratch files lasts as long as the function is loaded.
 _separators: WeakKeyDictionary[Survey, dict[Path, Separator]] = WeakKeyDictionary()
@@ -63,8 +67,16 @@ class CalledModel(PythonModel):
         return {name: value for name, value in self.constants.items() if name in used}
 
     def _constants_copier(self) -> Callable[[], dict[str, Any]]:
-        """Unpickling copies a long list fifty times as fast as `copy.deepcopy`."""
-        return partial(pickle.loads, pickle.dumps(self._used_constants()))
+        """A function that gives new copies of the constants, and of the defaults that a member might change in place.
+
+        Unpickling copies a long list far faster than `copy.deepcopy`.
+        """
+        defaults = {
+            name: argument.default
+            for name, argument in self._arguments().items()
+            if argument.kind is not argument.POSITIONAL_ONLY and _is_small_array(argument.default)
+        }
+        return partial(pickle.loads, pickle.dumps(defaults | self._used_constants()))
 
     def _random_arguments(self, names: Collection[str] = ()) -> list[str]:
         """Those of `seed` and `rng` that the function takes, and that nothing else gives a value."""
@@ -128,3 +140,9 @@ class CalledModel(PythonModel):
 
 def _has_default(argument: inspect.Parameter) -> bool:
     return argument.default is not None and argument.default is not argument.empty
+
+
+def _is_small_array(value: object) -> bool:
+    if isinstance(value, list):
+        return len(value) <= MOST_COPIED_VALUES and all(isinstance(item, int | float) for item in value)
+    return isinstance(value, np.ndarray) and value.size <= MOST_COPIED_VALUES and not value.dtype.hasobject

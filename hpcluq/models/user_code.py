@@ -65,6 +65,8 @@ class UserFunction:
                 # A worker on another node did not inherit the search path.
                 sys.path += [folder for folder in self.search_path if folder not in sys.path]
                 loaded = self._load()
+                for key in [key for key, (_, other) in _loaded.items() if loaded.shadows(other)]:
+                    del _loaded[key]
                 _loaded[self._key()] = data_state, loaded
             self._check_unedited(loaded)
             return loaded

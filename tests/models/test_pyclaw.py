@@ -48,6 +48,50 @@ def test_gauges_in_two_dimensions(write, tmp_path):
     np.testing.assert_allclose(series[0], 6.1 + 3 * 4.3 - 2.5 * np.array([0, 0.3, 1]), atol=1e-6)
 
 
+FROM_REST = """
+    from clawpack import pyclaw, riemann
+    def inflow(state, dimension, t, qbc, auxbc, num_ghost):
+        qbc[0, :num_ghost] = state.problem_data["k"] * (t >= 0.5)
+    def f(k, forced, gauges, method):
+        solver = getattr(pyclaw, method)(riemann.burgers_1D)
+        solver.bc_lower[0] = solver.bc_upper[0] = pyclaw.BC.extrap
+        domain = pyclaw.Domain(pyclaw.Dimension(0.0, 1.0, 50, name="x"))
+        state = pyclaw.State(domain, 1)
+        state.problem_data.update(efix=True, k=k)
+        state.q[0] = 0.0 if forced else k * (state.grid.x.centers < 0.1)
+        if forced:
+            solver.bc_lower[0] = pyclaw.BC.custom
+            solver.user_bc_lower = inflow
+        if gauges:
+            state.grid.add_gauges([[0.31]])
+        controller = pyclaw.Controller()
+        controller.solver, controller.solution = solver, pyclaw.Solution(state, domain)
+        if not (forced or gauges):
+            controller.tfinal, controller.num_output_times = 2.0, 20
+        return controller
+"""
+
+
+@pytest.mark.parametrize("method", ["ClawSolver1D", "SharpClawSolver1D"])
+@pytest.mark.parametrize(("forced", "gauges"), [(True, False), (True, True), (False, True), (False, False)])
+def test_it_gives_what_the_controller_gives(model_of, tmp_path, monkeypatch, forced, gauges, method):
+    monkeypatch.chdir(tmp_path)
+    constants = {"forced": forced, "gauges": gauges, "method": method}
+    times = {"start": 0, "stop": 2, "count": 21}
+    model = model_of(FROM_REST, "pyclaw", gauges={"g": 0.31}, times=times, constants=constants)
+    batch = model.runner(["k"])(np.array([[1.0]]))
+    assert not batch.failures
+    assert not (tmp_path / "_output").exists()
+
+    controller = model.setup.load()(1.0, **constants)
+    controller.tfinal, controller.num_output_times = 2.0, 20
+    controller.keep_copy, controller.output_format = True, None
+    controller.solution.state.grid.gauges.clear()  # With their files open, it can't copy its frames.
+    controller.run()
+    np.testing.assert_allclose(batch.series[0, :, 0], [frame.q[0, 15] for frame in controller.frames], atol=1e-12)
+    assert batch.series[0, -1, 0] == pytest.approx(1, abs=1e-3)
+
+
 def test_table_3_of_the_paper(tmp_path):
     """One PyClaw ensemble, run without noise, serves both gauges and ten draws of the noise."""
     command("init", "burgers", cwd=tmp_path)

@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -19,8 +19,7 @@ from hpcluq.models.base import describe
 from hpcluq.models.batch import Batch
 from hpcluq.models.request import Request
 
-_LAUNCHES = {"subprocess.Popen", "os.system", "os.posix_spawn"}
-_EVENTS = _LAUNCHES | {"open", "os.remove", "os.rename", "shutil.rmtree"}
+_EVENTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "open", "os.remove", "os.rename"}
 
 # Generators, file locks and PyClaw's Fortran belong to the whole process, and a user's own workers may be threads.
 _one_at_a_time = threading.RLock()
@@ -70,9 +69,15 @@ class Separator:
 
     @contextmanager
     def _followed(self) -> Iterator[None]:
-        _this_thread.separator = self
         try:
-            yield
+            self.scratch.begin_member()
+            _this_thread.separator = self
+            try:
+                yield
+            except Exception:  # Another member's files may be why it failed.
+                self.scratch.examine_suspects()
+                raise
+            self.scratch.examine_suspects()
         finally:
             _this_thread.separator = None
             if self.children:
@@ -81,16 +86,22 @@ class Separator:
             self.scratch.end_member()
 
     def notice(self, event: str, arguments: tuple[Any, ...]) -> None:
-        """Called just before the member does what the event names."""
-        if event in _LAUNCHES:
-            self.scratch.before_launching()
-            self.children = self.children or Children()
-        elif event == "os.rename":
-            self.scratch.before_writing(_resolved(arguments[1]))
-        elif event != "open":
-            self.scratch.before_writing(_resolved(arguments[0]))
-        elif not isinstance(arguments[0], int):
-            self._notice_opening(arguments[0], arguments[2])
+        """Called just before the member does what the event names. Python's manual lists each event's arguments."""
+        match event, arguments:
+            case "subprocess.Popen", (_, command, folder, _):
+                self._notice_launch(command, folder or ".")
+            case "os.posix_spawn", (_, command, _):
+                self._notice_launch(command, ".")
+            case "os.system", (command,):
+                self._notice_launch([command], ".")
+            case ("os.rename", (_, name, _, -1)) | ("os.remove", (name, -1)):  # Not relative to an open folder.
+                self.scratch.before_writing(_resolved(name))
+            case "open", (name, _, flags) if not isinstance(name, int):
+                self._notice_opening(name, flags)
+
+    def _notice_launch(self, command: Sequence[str | bytes], folder: str | bytes) -> None:
+        self.scratch.before_launching(" ".join(map(os.fsdecode, command)), _resolved(folder))
+        self.children = self.children or Children()
 
     def _notice_opening(self, name: str | bytes, flags: int) -> None:
         if flags & (os.O_APPEND | os.O_EXCL):  # Logs and new files overwrite nothing.

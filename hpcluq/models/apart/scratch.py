@@ -1,15 +1,17 @@
 """Members that use one scratch file take turns, in whichever processes they run.
 
 Members share the working folder, so that a model finds its files just as it does when the user calls it. A member
-locks each file that it writes, until it ends. What another program writes can't be foreseen: if the member reads such
-a file, and other members would use the same name, it is run again while no other member runs a program.
+locks each file that it writes, until it ends. What a program or a compiled library writes can't be foreseen. If that
+turns out to be a file that other members would use too, the member is run again, alone, and so are the later ones.
 """
 
 import errno
 import fcntl
 import hashlib
 import os
+import re
 import signal
+import stat
 import sys
 import tempfile
 import time
@@ -21,8 +23,10 @@ from pathlib import Path
 from hpcluq.models.base import MemberError
 
 CLOCK_TICK = 0.02  # seconds by which a file's time may lag the clock
-CLOCK_SKEW = 2.0  # the same, where a file server keeps the time, or keeps whole seconds
 MOST_REMEMBERED = 10_000  # Members may each write files of their own, and there may be millions.
+
+_LIBRARY_FILE = re.compile(r"[\w./-]+\.(?:nc4?|h5|hdf5?)\b")  # netCDF and HDF5 open these without Python's knowing.
+_LOG_IN_COMMAND = re.compile(r"(?:>>|2>)\s*\S+|\S+\.(?:log|err)\b")
 
 
 class MustRunAlone(BaseException):
@@ -35,9 +39,13 @@ class ScratchFiles:
     def __init__(self, code_text: str, code_files: list[Path]) -> None:
         self.code_text = code_text
         self.working_folder = Path.cwd()
-        places = [self.working_folder, Path.home(), Path(tempfile.gettempdir()), *code_files]
-        self.common_names = {name for place in places for name in place.resolve().parts}
-        self.alone = False  # Whether programs write files that the members share.
+        folders = {self.working_folder, *(file.parent for file in code_files)}
+        self.library_files = {
+            (folder / name).resolve() for folder in folders for name in _LIBRARY_FILE.findall(code_text)
+        }
+        folders |= {Path.home(), Path(tempfile.gettempdir())}
+        self.common_names = {name for folder in folders for name in folder.resolve().parts}
+        self.alone = False
         self.warned = False
         self.used_earlier: set[Path] = set()
         self.rewrites: Counter[Path] = Counter()  # how many versions of each shared file programs have written
@@ -46,50 +54,64 @@ class ScratchFiles:
 
     def _reset(self) -> None:
         self.entered = False
-        self.launched_at: float | None = None
+        self.unwatched_since: float | None = None  # when the member first did what may write files unseen
         self.locked: set[Path] = set()
-        self.outputs: set[Path] = set()  # the files that this member's programs wrote
-        self.old_outputs: dict[Path, int] = {}  # the times of the files that they should replace
+        self.suspects: set[Path] = set()  # the files that may be written unseen
+        self.outputs: set[Path] = set()  # those that were
+        self.old_outputs: dict[Path, int] = {}  # the times of the files that its programs should replace
+
+    def begin_member(self) -> None:
+        if self.library_files:
+            self._enter()
+            self.unwatched_since = time.time()
+            self.suspects |= self.library_files
 
     def before_writing(self, path: Path) -> None:
         if path in self.locked or (path.exists() and not path.is_file()):
             return
+        if path in self.suspects:  # It may be about to go.
+            self._examine(path)
         self._enter()
         self._lock(str(path), fcntl.LOCK_EX, path)
         self.locked.add(path)
 
-    def before_launching(self) -> None:
-        if self.launched_at is not None:
+    def before_launching(self, command: str, folder: Path) -> None:
+        words = re.findall(r"[\w./-]+", _LOG_IN_COMMAND.sub("", command))
+        self.suspects.update(Path(os.path.realpath(folder / word)) for word in words)
+        if self.unwatched_since is not None:
             return
         self._enter()
         for path, count in self.rewrites.items():
-            if count > 1 and path.is_file():  # A file that was made only once is a cache.
-                self._note_old_output(path)
-        self.launched_at = time.time()
-
-    def _note_old_output(self, path: Path) -> None:
-        written = path.stat().st_mtime_ns
-        if written % 10**9:  # Otherwise the file system keeps whole seconds, and can't tell old from new.
-            self.old_outputs[path] = written
-            if abs(time.time() - written / 1e9) < CLOCK_TICK:
-                time.sleep(CLOCK_TICK)
+            written = _written(path)
+            if count > 1 and written and _is_precise(written):  # A file that was made only once is a cache.
+                self.old_outputs[path] = written
+                if abs(time.time() - written / 1e9) < CLOCK_TICK:  # A new version must get another time.
+                    time.sleep(CLOCK_TICK)
+        self.unwatched_since = time.time()
 
     def before_reading(self, path: Path) -> None:
-        if self.launched_at is None or path in self.locked or not path.is_file() or path.is_relative_to("/proc"):
-            return
-        status = path.stat()
-        if status.st_mtime_ns == self.old_outputs.get(path):
+        if path not in self.locked and path in self.old_outputs and self.old_outputs[path] == _written(path):
             raise MemberError(f"its program did not write {path.name}, so it would have read another member's")
-        is_new = status.st_mtime_ns != self.last_version.get(path)
-        if status.st_mtime < self.launched_at - (CLOCK_SKEW if is_new or self.rewrites[path] > 1 else CLOCK_TICK):
+        self._examine(path)
+
+    def examine_suspects(self) -> None:
+        for path in self.suspects:
+            self._examine(path)
+
+    def _examine(self, path: Path) -> None:
+        """Raise MustRunAlone if the file was written unseen, is shared, and no lock kept other members from it."""
+        if self.unwatched_since is None or path in self.locked or path in self.outputs:
             return
-        if not self._is_shared(path):
-            self.outputs.add(path)
+        written = _written(path)
+        slack = CLOCK_TICK if _is_precise(written) else 1.0
+        if written / 1e9 < self.unwatched_since - slack:
             return
-        if is_new and path not in self.outputs:
-            self.rewrites[path] += 1
-            self.last_version[path] = status.st_mtime_ns
         self.outputs.add(path)
+        if not self._is_shared(path):
+            return
+        if written != self.last_version.get(path):
+            self.rewrites[path] += 1
+            self.last_version[path] = written
         if not self.alone and not any(self._is_shared(locked) for locked in self.locked):
             raise MustRunAlone
 
@@ -98,7 +120,7 @@ class ScratchFiles:
             return
         fcntl.lockf(_lock_file(), fcntl.LOCK_UN)
         if self.alone:
-            shared = [*self.locked, *(path for path, count in self.rewrites.items() if count > 1)]
+            shared = [path for path, count in self.rewrites.items() if count > 1] or list(self.locked)
             self.alone = bool(shared)  # Otherwise the file was only new, and no program rewrites it.
             if shared:
                 self._warn(shared[0])
@@ -143,6 +165,20 @@ class ScratchFiles:
                 "let the model work in a tempfile.TemporaryDirectory().",
                 file=sys.stderr,
             )
+
+
+def _written(path: Path) -> int:
+    """When an ordinary file was last written, in nanoseconds. Zero for anything else."""
+    with suppress(OSError):
+        status = path.stat()
+        if stat.S_ISREG(status.st_mode) and not path.is_relative_to("/proc"):
+            return status.st_mtime_ns
+    return 0
+
+
+def _is_precise(nanoseconds: int) -> bool:
+    """Some file systems keep only whole seconds."""
+    return nanoseconds % 10**9 != 0
 
 
 @cache

@@ -44,6 +44,11 @@ class Loaded:
         """Whether its code speaks of random numbers."""
         return bool(self.survey.generators or re.search(r"random|\brvs\b", self.text))
 
+    def shadows(self, other: "Loaded") -> bool:
+        """Whether they have different modules of one name, so that the other's late imports would now find ours."""
+        names = self.sources.keys() & other.sources.keys() - {ENTRY}
+        return any(self.sources[name].path != other.sources[name].path for name in names)
+
     def is_current(self) -> bool:
         with suppress(OSError):
             return all(source.path.read_bytes() == source.content for source in self.sources.values())
@@ -72,6 +77,7 @@ def load_file(file: Path, name: str, by_position: int | None) -> Loaded:
     survey = Survey(function)
     reached = {key: path for key, path in (survey.files | imported).items() if path != file}
     sources = own_sources({ENTRY: file, **reached})  # Importing it may have added to the search path.
+    _imported_for_studies.update(_packages(sources))
     forms = normal_forms(sources, [name], None if by_position is None else (name, by_position))
     return Loaded(function, survey, sources, forms, _digest(forms))
 
@@ -86,6 +92,8 @@ def load_pickled(pickled: bytes, imports: Collection[str], by_position: int | No
             raise InputError(f"Importing the modules that the function uses failed. {describe(error)}") from error
         survey = Survey(function, by_position)
     sources = own_sources(imported, survey.imports)
+    if not restore:
+        _imported_for_studies.update(_packages(sources))
     used = {*survey.words, *re.findall(r"\w+", pickled.decode("ascii", "replace"))}
     forms = normal_forms(sources, used)
     return Loaded(function, survey, sources, forms, _digest({**forms, ENTRY: survey.digest}))
@@ -101,11 +109,8 @@ def _importing_afresh(sources: Mapping[str, Source], restore: bool) -> Iterator[
 
     Yields a dict that is filled, at the end, with the user's files that were imported inside.
     """
-    packages = {name.partition(".")[0] for name in sources if not name.endswith(".py")} | _imported_for_studies
-    # A compiled extension can't be imported twice.
-    packages -= {name.partition(".")[0] for name, source in sources.items() if not source.is_python}
     _drop_doubtful_bytecode([source.path for source in sources.values() if source.is_python])
-    held = _take_out(packages)
+    held = _take_out(_packages(sources) | _imported_for_studies)
     before = set(sys.modules)
     imported: dict[str, Path] = {}
     try:
@@ -119,9 +124,12 @@ def _importing_afresh(sources: Mapping[str, Source], restore: bool) -> Iterator[
         if restore:
             _take_out({name.partition(".")[0] for name in held})
             sys.modules.update(held)
-        else:
-            compiled = {name.partition(".")[0] for name, path in imported.items() if path.suffix != ".py"}
-            _imported_for_studies.update({name for name in imported if not name.startswith("hpcluq_model_")} - compiled)
+
+
+def _packages(sources: Mapping[str, Source]) -> set[str]:
+    """Those that can be imported again. One with a compiled extension can't."""
+    names = {name.partition(".")[0] for name in sources if not name.endswith(".py")}
+    return names - {name.partition(".")[0] for name, source in sources.items() if not source.is_python}
 
 
 def _take_out(packages: Collection[str]) -> dict[str, ModuleType]:

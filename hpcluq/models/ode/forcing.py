@@ -34,6 +34,8 @@ def marks_between(start: float, times: Floats) -> Floats:
     if len(times) > 1:
         lead_in_count = int(min(np.ceil((times[0] - start) / (times[1] - times[0])), MOST_LEAD_IN_MARKS))
     marks = np.concatenate([np.linspace(start, times[0], lead_in_count, endpoint=False), times])
-    is_apart = np.diff(marks) > LEAST_RELATIVE_GAP * np.abs(marks[1:])
+    is_apart = np.diff(marks) > LEAST_RELATIVE_GAP * np.maximum(
+        np.abs(marks[1:]), LEAST_RELATIVE_GAP * (times[-1] - start)
+    )
     marks = np.concatenate([[start], marks[1:-1][is_apart[:-1] & is_apart[1:]], times[-1:]])
     return np.append(marks, 2 * marks[-1] - marks[-2])

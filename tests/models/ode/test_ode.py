@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from conftest import oscillator_exact, uniform
@@ -80,7 +82,8 @@ def test_a_member_that_diverges_or_raises_fails_alone(write, solver):
     file = write("model.py", "def rhs(t, y, k):\n    assert k < 5 or t < 1\n    return [k * y[0] ** 2 * (k < 5)]\n")
     batch = solve({"kind": "ode", "rhs": f"{file}:rhs", "initial": [1.0], "solver": solver}, k=[0.1, 0.5, 9, 0.05])
     assert list(batch.failures) == [1, 2]
-    assert solver == "stiff" or "diverged" in batch.failures[1] and "t = 2" in batch.failures[1]  # noqa: RUF021
+    assert solver == "stiff" or "diverged, or its slope was undefined, at t = 2" in batch.failures[1]
+    assert "AssertionError" in batch.failures[2]
     assert np.isnan(batch.series[1:3]).all()
     np.testing.assert_allclose(batch.series[[0, 3], :, 0], 1 / (1 - np.outer([0.1, 0.05], TIMES)), rtol=1e-6)
 
@@ -92,30 +95,6 @@ def test_a_stiff_system_names_the_solver_that_handles_it(write):
     np.testing.assert_allclose(solve({**model, "solver": "stiff"}, k=[1e9]).series[0, :, 0], np.cos(TIMES), atol=1e-6)
 
 
-@pytest.mark.parametrize("vectorised", [False, True])
-def test_a_python_function_fails_only_where_it_raises(write, vectorised):
-    file = write(
-        "model.py",
-        """
-        import numpy as np
-        def decay(times, k, scale):
-            if np.any(k == 3):
-                raise ValueError("not three")
-            return np.stack([scale * np.exp(-k * times), k * times], axis=-1)
-        """,
-    )
-    model = {"kind": "function", "function": f"{file}:decay", "constants": {"scale": 2}, "channels": ["a", "b"]}
-    batch = solve({**model, "vectorised": vectorised}, k=[1, 2, 3, 4, 5])
-    assert batch.failures == {2: "ValueError: not three (model.py, line 5)"}
-    np.testing.assert_allclose(batch.series[[0, 4], :, 0], 2 * np.exp(-np.outer([1, 5], TIMES)))
-
-
-def test_a_transposed_result_is_refused(write):
-    file = write("model.py", "def f(times, k):\n    return [times, times]\n")
-    batch = solve({"kind": "function", "function": f"{file}:f", "channels": ["a", "b"]}, k=[1])
-    assert "shape (2, 61), not (61, 2)" in batch.failures[0]
-
-
 @pytest.mark.parametrize(
     ("source", "message"),
     [
@@ -125,6 +104,8 @@ def test_a_transposed_result_is_refused(write):
         ("def rhs(t, y, k, m): return [1.0]", "needs 'm'"),
         ("def rhz(t, y, k): return [1.0]", "Did you mean 'rhz'"),
         ("def rhs(t, y, k) return", "line 1"),
+        ("import random\ndef rhs(t, y, k): return [random.random()]", "two answers"),
+        ("def rhs(t, y, k, mode='wet'): return [1.0]", "default of 'mode' must be a number"),
         ("import no_such_module", "ModuleNotFoundError"),
         ("import json\ndef rhs(t, y, k): return [json.loads('1')]", "can't compile.*stiff"),
     ],
@@ -132,3 +113,92 @@ def test_a_transposed_result_is_refused(write):
 def test_faulty_code_is_refused_before_any_work(write, source, message):
     with pytest.raises(InputError, match=message):
         solve({"kind": "ode", "rhs": f"{write('model.py', source)}:rhs", "initial": [1.0]}, k=[1.0])
+
+
+BOTH_SOLVERS = pytest.mark.parametrize("solver", ["rk45", "stiff"])
+
+
+def column(*values):
+    return np.array(values, float)[:, None]
+
+
+@BOTH_SOLVERS
+@pytest.mark.parametrize("body", ["y *= -k; return y", "y[0] /= 2; return [-2 * k * y[0]]"])
+def test_a_right_hand_side_may_change_its_y(model_of, solver, body):
+    model = model_of(f"def f(t, y, k): {body}", "ode", initial=[1.0], times=[0, 1, 2], solver=solver)
+    series = model.runner(["k"])(column(0.5, 1.5)).series[..., 0]
+    np.testing.assert_allclose(series, np.exp(-np.outer([0.5, 1.5], [0, 1, 2])), rtol=1e-6)
+
+
+@pytest.mark.parametrize("lookup", ["RAIN[int(t * k)]", "tables.plain(t * k)", "tables.compiled(t * k)"])
+def test_an_index_out_of_range_fails_as_in_python(model_of, write, lookup):
+    tables = """
+        import numba, numpy as np
+        RAIN = np.full(7, 2.0)
+        def plain(t): return RAIN[int(t)]
+        @numba.njit("f8(f8)")
+        def compiled(t): return RAIN[int(t)]
+    """
+    write("tables.py", tables)
+    source = f"import tables\nfrom tables import RAIN\ndef f(t, y, k): return [{lookup}]"
+    batch = model_of(source, "ode", initial=[0.0], times=[0, 8]).runner(["k"])(column(0.5, 1))
+    assert batch.series[0, -1, 0] == pytest.approx(16)
+    assert list(batch.failures) == [1]
+    assert re.match(r"IndexError: index 7 is out of bounds .*[.]py, line \d\), at t = 7$", batch.failures[1])
+
+
+@BOTH_SOLVERS
+@pytest.mark.parametrize("max_step", [None, 10.0])
+def test_a_right_hand_side_is_called_only_between_the_start_and_the_last_time(model_of, capsys, solver, max_step):
+    source = """
+        def f(t, y, k):
+            if not 0.1 <= t <= 0.7:  # The solver would retry after an exception, and an idle lane's is ignored.
+                print("called at", t)
+            return [t - k * y[0]]
+    """
+    model = model_of(source, "ode", initial=[0.0], start=0.1, times=[0.3, 0.7], solver=solver, max_step=max_step)
+    k = np.linspace(0.1, 3, 21)
+    series = model.runner(["k"])(k[:, None]).series[:, -1, 0]
+    np.testing.assert_allclose(series, (0.7 - 1 / k) / k - (0.1 - 1 / k) / k * np.exp(-0.6 * k), rtol=1e-6)
+    assert capsys.readouterr().out == ""
+
+
+@BOTH_SOLVERS
+def test_no_pulse_that_spans_an_output_interval_is_missed(model_of, solver):
+    source = "def f(t, y, on, off): return [1.0 if on <= t < off else 0.0]"
+    rng = np.random.default_rng(0)
+    even = np.linspace(0, 100, 101)
+    uneven = np.cumsum(10 ** rng.uniform(-3, 1.5, 60))
+    anywhere = rng.uniform(0, 99, 40)
+    cases = [
+        (even, np.column_stack([anywhere, anywhere + 1])),
+        (even[50:], np.column_stack([anywhere, anywhere + 1])),
+        (uneven, np.column_stack([uneven[:-1], uneven[1:]])),
+    ]
+    for times, pulses in cases:
+        model = model_of(source, "ode", ["on", "off"], initial=[1.0], times=list(times), solver=solver)
+        batch = model.runner(["on", "off"])(pulses)
+        np.testing.assert_allclose(batch.series[:, -1, 0], 1 + pulses[:, 1] - pulses[:, 0], rtol=1e-5)
+
+
+@BOTH_SOLVERS
+@pytest.mark.parametrize("times", [[0], [2], [1e-40, 1, 1 + 4e-16, 2], [0, 1, np.nextafter(1, 2)]])
+def test_forcing_with_odd_output_times(model_of, solver, times):
+    model = model_of("def f(t, y, k): return [2 * k * t]", "ode", initial=[1.0], times=times, solver=solver)
+    np.testing.assert_allclose(model.runner(["k"])(column(1)).series[0, :, 0], 1 + np.square(times), rtol=1e-6)
+
+
+def test_only_forcing_shortens_steps_and_those_steps_are_not_counted(model_of):
+    keys = {"initial": [1.0], "max_steps": 100}
+    many = {"start": 0, "stop": 1, "count": 1001}
+    free = "def f(t, y, k): return [-k * y[0]]"
+    ends = [model_of(free, "ode", times=times, **keys).runner(["k"])(column(1)).series[0, -1] for times in ([1], many)]
+    np.testing.assert_array_equal(*ends)
+    forced = model_of("def f(t, y, k): return [2 * k * t]", "ode", times=many, **keys)
+    assert forced.runner(["k"])(column(1)).series[0, -1, 0] == pytest.approx(2)
+
+
+def test_the_stiff_solver_passes_whole_numbers_and_any_default(model_of):
+    source = "def f(t, y, k, table=(1.0, 2.0, 4.0)): return [table[int(k)] if k < 1 else table[k]]"
+    run = model_of(source, "ode", initial=[0.0], solver="stiff").runner(["k"])
+    assert run(column(2), whole={"k": np.array([2])}).series[0, -1, 0] == pytest.approx(4)

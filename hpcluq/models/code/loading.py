@@ -3,9 +3,10 @@
 import importlib
 import re
 import sys
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib.machinery import ExtensionFileLoader
 from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
@@ -122,19 +123,23 @@ def _importing_afresh(sources: Mapping[str, Source], restore: bool) -> Iterator[
                 if file.is_file():
                     imported[name] = file.absolute()
         if restore:
-            _take_out({name.partition(".")[0] for name in held})
+            _take_out(_packages(held))
             sys.modules.update(held)
 
 
-def _packages(sources: Mapping[str, Source]) -> set[str]:
-    """Those that can be imported again. One with a compiled extension can't."""
-    names = {name.partition(".")[0] for name in sources if not name.endswith(".py")}
-    return names - {name.partition(".")[0] for name, source in sources.items() if not source.is_python}
+def _packages(modules: Iterable[str]) -> set[str]:
+    return {name.partition(".")[0] for name in modules if not name.endswith(".py")}
 
 
 def _take_out(packages: Collection[str]) -> dict[str, ModuleType]:
-    names = [name for name in list(sys.modules) if name.partition(".")[0] in packages]
-    return {name: sys.modules.pop(name) for name in names}
+    """Remove them from `sys.modules`, except any with a compiled extension, which can't be imported twice."""
+    modules = {name: module for name, module in list(sys.modules.items()) if name.partition(".")[0] in packages}
+    compiled = _packages(name for name, module in modules.items() if _is_extension(module))
+    return {name: sys.modules.pop(name) for name in modules if name.partition(".")[0] not in compiled}
+
+
+def _is_extension(module: ModuleType) -> bool:
+    return isinstance(getattr(module, "__loader__", None), ExtensionFileLoader)
 
 
 def _drop_doubtful_bytecode(files: Sequence[Path]) -> None:

@@ -3,7 +3,6 @@
 import ast
 import json
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,11 +14,8 @@ from urllib.parse import unquote
 
 from hpcluq.errors import InputError
 
-_LIBRARY_FOLDERS = [
-    Path(sysconfig.get_path("stdlib")),
-    Path(sysconfig.get_path("platstdlib")),
-    Path(__file__).parents[2],
-]
+_STANDARD_LIBRARY = Path(ast.__file__).parent
+_HPCLUQ = Path(__file__).parents[2]
 _IMPORTS_BY_NAME = {"import_module", "__import__"}
 
 
@@ -51,7 +47,7 @@ def is_own(file: str) -> bool:
     for folder in path.parents:
         if folder.name in ("site-packages", "dist-packages"):
             return path.relative_to(folder).as_posix() in _installed_from_folders(folder)
-        if folder in _LIBRARY_FOLDERS:
+        if folder in (_STANDARD_LIBRARY, _HPCLUQ) or folder.name == "lib-dynload":
             return False
     return not any(path.is_relative_to(entry) and _lists(Path(entry), path) for entry in filter(None, sys.path))
 

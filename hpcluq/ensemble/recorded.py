@@ -1,7 +1,7 @@
 """Copy series from a user's files into the store."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from hpcluq.ensemble.members import DONE, FAILED
 from hpcluq.ensemble.section import EnsembleSection
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
+from hpcluq.readers.description import describe, warnings_about
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.parameters import read_parameters
 from hpcluq.readers.recording import Recording
@@ -31,11 +32,27 @@ class Recorded(Ensemble):
     """Members whose series come from files."""
 
     recording: Recording
+    source: str = field(default="", kw_only=True)  # what messages call the file
+
+    @property
+    def description(self) -> list[str]:
+        """How the files were read, under a line that names them."""
+        return [f"[{self.name}] {self.source}", *(f"  {line}" for line in describe(self.recording))]
 
     @property
     def covariates(self) -> Mapping[str, Floats]:
         """Each has shape (member,)."""
         return self.recording.covariates
+
+    @property
+    def row_bytes(self) -> int:
+        values = self.recording.values
+        if not isinstance(values, Samples):
+            return super().row_bytes
+        return 1 + (values.member.nbytes + values.time.nbytes + values.values.nbytes) // self.members
+
+    def cautions(self) -> list[str]:
+        return [f"[{self.name}] {self.source}: {warning}" for warning in warnings_about(self.recording)]
 
     def layout(self, block: int) -> Layout:
         layout = super().layout(block)
@@ -112,9 +129,9 @@ def read_recorded(name: str, section: EnsembleSection, names: list[str], channel
     else:
         assert section.file
         recording = read_series(section.file, section, names, channels)
-    values = read_parameters(section.table, names) if section.table else recording.parameters
+    values = read_parameters(section.table, names, recording.labels) if section.table else recording.parameters
     names = names or list(values)
-    source = section.file or f"[{name}] files"
+    source = str(section.file or "files")
     if name == "predicted" and (not names or values.keys() != set(names)):
         raise InputError(
             f'{source} does not give each series\' parameters. Add table = "parameters.csv" to [predicted], '
@@ -130,10 +147,11 @@ def read_recorded(name: str, section: EnsembleSection, names: list[str], channel
         channels=recording.channels,
         channel_count=recording.channel_count,
         names=names,
-        parameters=np.column_stack([values.get(parameter, unknown) for parameter in names]),
+        parameters=np.column_stack([values.get(parameter, unknown) for parameter in names]).astype(float),
         settings=_settings(section, names),
         noise=section.noise,
         recording=recording,
+        source=source,
     )
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 def in_natural_order(folder: Path) -> list[Path]:
     """A folder's entries, less hidden ones and Excel's locks, with "2" before "10"."""
-    paths = (path for path in folder.iterdir() if not path.name.startswith((".", "~$")))
-    return sorted(
-        paths, key=lambda path: [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
-    )
+    return sorted((path for path in folder.iterdir() if not path.name.startswith((".", "~$"))), key=_natural_key)
+
+
+def _natural_key(path: Path) -> list[int | str]:
+    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]

@@ -10,12 +10,13 @@ from hpcluq.readers.table import read_table
 
 
 def read_matrix(path: Path, size: int) -> Floats:
-    """Empty cells are NaN. A first row or column that is one too many is taken for labels."""
-    table = read_table(path, lambda name: False)
-    extra_rows, extra_columns = len(table.lines) - size, len(table.columns) - size
-    if extra_rows not in (0, 1) or extra_columns not in (0, 1):
-        raise InputError(f"{path} has {len(table.lines)} rows of {len(table.columns)}, but should be {size} by {size}.")
-    values = np.column_stack([table.numbers(column) for column in range(extra_columns, len(table.columns))])
-    if extra_rows and (np.diff(values[0]) != 1).any():
+    """Shape (size, size), with NaN in empty cells. A first row or column that is one too many is taken for labels."""
+    table = read_table(path, lambda name: False, indexed=False)
+    label_rows = len(table) - size
+    label_columns = len(table.used) - size
+    if label_rows not in (0, 1) or label_columns not in (0, 1):
+        raise InputError(f"{path} has {len(table)} rows of {len(table.used)}, but should be {size} by {size}.")
+    values = np.column_stack([table.numbers(column) for column in table.used[label_columns:]])
+    if label_rows and (np.diff(values[0]) != 1).any():
         raise InputError(f"{path} has {size + 1} rows of numbers, but should have {size}.")
-    return values[extra_rows:]
+    return values[label_rows:]

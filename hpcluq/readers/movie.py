@@ -1,58 +1,65 @@
 """Frames of a movie, or particle positions, from arrays, tables and folders of images."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
-from hpcluq.readers.arrays import BARE, LABELLED, kind_of, read_bare, read_labelled, reading
+from hpcluq.readers.arrays import BARE, LABELLED, kind_of, open_labelled, read_bare, reading, values_of
 from hpcluq.readers.folders import in_natural_order
-from hpcluq.readers.parameters import find_names
-from hpcluq.readers.table import read_table
-from hpcluq.readers.times import is_time_name, read_times
+from hpcluq.readers.names import find_names, is_remarks
+from hpcluq.readers.table import Table, read_table
+from hpcluq.readers.time_columns import is_time_name
+from hpcluq.readers.times import read_times_as_written
 
 IMAGES = ".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".pgm"
 ARRAYS = ".npy", *BARE, *LABELLED
+MOST_JITTER = 0.05  # The share by which the steps between frames may differ.
 
 
 def read_array(path: Path, variable: str | None = None) -> Floats:
     """An image's brightness, an npy file, a table of numbers, or a variable in a file of several."""
+    kind = kind_of(path)
     with reading(path):
-        match kind_of(path):
-            case ".npy":
-                return np.load(path).astype(float, casting="same_kind")
-            case kind if kind in BARE:
-                arrays = read_bare(path)
-                return arrays[_choose(list(arrays), variable, path)].astype(float, casting="same_kind")
-            case kind if kind in LABELLED:
-                data = read_labelled(path)
+        if kind == ".npy":
+            return np.load(path).astype(float, casting="same_kind")
+        if kind in BARE:
+            arrays = read_bare(path)
+            return arrays[_choose(list(arrays), variable, path)].astype(float, casting="same_kind")
+        if kind in LABELLED:
+            with open_labelled(path) as data:
                 array = data[_choose(list(map(str, data.data_vars)), variable, path)]
-                return array.transpose(*sorted(array.dims, key=_dimension_order)).to_numpy().astype(float)
-            case kind if kind in IMAGES:
-                from PIL import Image
+                return values_of(array.transpose(*sorted(array.dims, key=_dimension_order)))
+        if kind in IMAGES:
+            from PIL import Image
 
-                with Image.open(path) as image:
-                    return np.asarray(image.convert("F"), float)
-    table = read_table(path, lambda name: False)
-    return np.column_stack([table.numbers(column) for column in range(len(table.names))])
+            with Image.open(path) as image:
+                return np.asarray(image.convert("F"), float)
+        table = read_table(path, lambda name: False, indexed=False)
+    return np.column_stack([table.numbers(column) for column in table.used])
 
 
 def _choose(names: list[str], variable: str | None, path: Path) -> str:
-    return (
-        names[0] if len(names) == 1 and not variable else names[find_names([variable or "frames"], names, str(path))[0]]
-    )
+    if len(names) == 1 and not variable:
+        return names[0]
+    [place] = find_names([variable or "frames"], names, str(path))
+    return names[place]
 
 
 def _is_frame_name(name: str) -> bool:
-    return is_time_name(name) or name.lower() in ("frame", "step")
+    return is_time_name(name) or name.lower() in ("frame", "step", "t")
 
 
-def _dimension_order(name: Any) -> int:
-    name = str(name).lower()
-    return 0 if name == "release" else 1 if _is_frame_name(name) else 3 if name in ("x", "lon", "longitude") else 2
+def _dimension_order(dimension: Hashable) -> int:
+    """Its place in (release, frame, y, x)."""
+    name = str(dimension).lower()
+    if name == "release":
+        return 0
+    if _is_frame_name(name):
+        return 1
+    return 3 if name in ("x", "lon", "longitude") else 2
 
 
 def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iterator[Floats]]:
@@ -62,14 +69,11 @@ def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iter
             yield (read_array(file) for file in in_natural_order(folder) if file.suffix.lower() in IMAGES)
     elif kind_of(path) in ARRAYS:
         array = read_array(path, variable)
-        states = states or array.ndim == 2
-        if (array := array[..., None, :] if states else array).ndim not in (3, 4):
-            raise InputError(
-                f"{path} must have shape (frame, y, x) or (frame, state), perhaps after a release dimension."
-            )
-        yield from (iter(release) for release in (array if array.ndim == 4 else [array]))
+        if states or array.ndim == 2:
+            array = array[..., None, :]
+        yield from map(iter, _as_releases(path, array, "(frame, y, x) or (frame, state)"))
     else:
-        for release in _grouped(path, None):
+        for release in _from_table(path, []):
             if any(len(rows) > 1 for rows in release):
                 raise InputError(f"{path} has a frame on several rows. For particles, set positions = true.")
             yield iter(release)
@@ -77,35 +81,53 @@ def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iter
 
 def read_positions(path: Path, variable: str | None) -> list[list[Floats]]:
     """Each release's frames, shaped (particle, 2). A particle that is NaN is absent."""
-    variable = variable or ("positions" if path.suffix == ".npz" else None)
-    if kind_of(path) not in ARRAYS:
-        releases = _grouped(path, ["x", "y"])
-    elif (array := read_array(path, variable)).ndim in (3, 4) and array.shape[-1] == 2:
-        releases = [list(release) for release in (array if array.ndim == 4 else [array])]
+    if path.suffix == ".npz":
+        variable = variable or "positions"
+    if kind_of(path) in ARRAYS:
+        array = _as_releases(path, read_array(path, variable), "(frame, particle, 2)")
+        if array.shape[-1] != 2:
+            raise InputError(f"{path} must have shape (frame, particle, 2), perhaps after a release dimension.")
+        releases = [list(release) for release in array]
     else:
-        raise InputError(f"{path} must have shape (frame, particle, 2), perhaps after a release dimension.")
+        releases = _from_table(path, ["x", "y"])
     return [[frame[np.isfinite(frame).all(axis=1)] for frame in release] for release in releases]
 
 
-def _grouped(path: Path, wanted: list[str] | None) -> list[list[Floats]]:
+def _as_releases(path: Path, array: Floats, shape: str) -> Floats:
+    """With four dimensions, of which the first is the release."""
+    if array.ndim not in (3, 4):
+        raise InputError(f"{path} must have shape {shape}, perhaps after a release dimension.")
+    return array if array.ndim == 4 else array[None]
+
+
+def _from_table(path: Path, wanted: list[str]) -> list[list[Floats]]:
     """A table's rows, by its `release` column and then its frame or time column. Either may be absent."""
-    table = read_table(path, lambda name: _is_frame_name(name) or name.lower() in ("release", *(wanted or ())))
-    release = [index for index, name in enumerate(table.names) if name.lower() == "release"]
-    frame = [index for index, name in enumerate(table.names) if _is_frame_name(name)]
-    if wanted and not frame:
+    with reading(path):
+        table = read_table(path, lambda name: _is_frame_name(name) or name.lower() in ("release", *wanted))
+    release_columns = [column for column in table.used if table.names[column].lower() == "release"]
+    frame_columns = [column for column in table.used if _is_frame_name(table.names[column])]
+    if wanted and not frame_columns:
         raise InputError(f"{path} needs a frame or time column, beside x and y.")
-    others = [i for i, name in enumerate(table.names) if i not in release + frame and (name or not any(table.names))]
-    columns = find_names(wanted, table.names, str(path)) if wanted else others
-    if not columns:
-        raise InputError(f"{path} needs a column for each state.")
+    columns = table.find(wanted) or _state_columns(table, release_columns + frame_columns)
     values = np.column_stack([table.numbers(column) for column in columns])
-    times = read_times(table, frame[:1]) if frame else np.arange(len(values), dtype=float)
-    names, groups = np.array(table.columns[release[0]] if release else [""] * len(values)), []
-    for name in dict.fromkeys(names):
-        moments, which = np.unique(times[names == name], return_inverse=True)
-        if len(moments) > 2 and np.ptp(np.diff(moments)) > 0.05 * np.median(np.diff(moments)):
-            raise InputError(f"{path}: the frames are not evenly spaced in time. Start a new release after each gap.")
-        groups.append(
-            np.split(values[names == name][np.argsort(which, kind="stable")], np.bincount(which).cumsum()[:-1])
-        )
-    return groups
+    times = read_times_as_written(table, frame_columns[0]) if frame_columns else np.arange(len(table), dtype=float)
+    release = table.coded(release_columns[0]).codes if release_columns else np.zeros(len(table), np.int64)
+    releases = np.split(np.argsort(release, kind="stable"), np.bincount(release).cumsum()[:-1])
+    return [_by_frame(path, times[rows], values[rows]) for rows in releases]
+
+
+def _state_columns(table: Table, taken: list[int]) -> list[int]:
+    """Under a header, a column with no name is an index."""
+    named = [column for column in table.used if table.names[column] or not any(table.names)]
+    columns = [column for column in named if column not in taken and not is_remarks(table.names[column])]
+    if not columns:
+        raise InputError(f"{table.path} needs a column for each state.")
+    return columns
+
+
+def _by_frame(path: Path, times: Floats, values: Floats) -> list[Floats]:
+    frame_times, frame = np.unique(times, return_inverse=True)
+    steps = np.diff(frame_times)
+    if len(steps) > 1 and np.ptp(steps) > MOST_JITTER * np.median(steps):
+        raise InputError(f"{path}: the frames are not evenly spaced in time. Start a new release after each gap.")
+    return np.split(values[np.argsort(frame, kind="stable")], np.bincount(frame).cumsum()[:-1])

@@ -13,6 +13,26 @@ PLACES_PER_SAMPLE = 4  # A larger grid is kept only if it is about as small as t
 
 
 @dataclass(frozen=True)
+class Note:
+    """Something that was left out, or taken for a gap."""
+
+    text: str
+    warns: bool = False  # Whether it was the reader's judgement, and so is told on every run.
+
+    def about(self, subject: str) -> "Note":
+        return Note(f"{subject}: {self.text}", self.warns)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """How the series were read, for the user to check."""
+
+    time: str = ""  # the column or variable that gave the times, and their zone
+    dated: bool = False  # Whether the times are Unix seconds, from dates.
+    notes: tuple[Note, ...] = ()
+
+
+@dataclass(frozen=True)
 class Recording:
     """Series from a user's files."""
 
@@ -22,6 +42,7 @@ class Recording:
     labels: list[str] | None = None  # the members' names
     parameters: Mapping[str, Floats] = field(default_factory=dict)
     covariates: Mapping[str, Floats] = field(default_factory=dict)
+    origin: Origin = Origin()
 
     @property
     def members(self) -> int:
@@ -43,6 +64,12 @@ class Recording:
         return self.values
 
     @property
+    def by_channel(self) -> Floats:
+        """All the values that it holds, in whatever shape, with the channel first. A view, which may be written to."""
+        values = self.values.values if isinstance(self.values, Samples) else self.values
+        return np.moveaxis(values, -1, 0)
+
+    @property
     def samples(self) -> Samples:
         if isinstance(self.values, Samples):
             return self.values
@@ -53,5 +80,4 @@ def compact(times: Floats, samples: Samples) -> Floats | Samples:
     """The samples on a grid of (member, time, channel), unless the grid would be large and nearly empty."""
     if samples.members * len(times) <= max(SMALL_GRID, PLACES_PER_SAMPLE * len(samples.time)):
         return samples.on_grid(times)
-    measured = ~np.isnan(samples.values).all(axis=1)
-    return Samples(samples.members, samples.member[measured], samples.time[measured], samples.values[measured])
+    return samples

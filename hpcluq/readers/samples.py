@@ -37,6 +37,11 @@ class Samples:
         places = np.arange(len(member)) + (self.starts[chosen] - new_starts)[member]
         return Samples(len(chosen), member, self.time[places], self.values[places])
 
+    def without_gaps(self) -> "Samples":
+        """Less the samples that have a gap in every channel."""
+        measured = ~np.isnan(self.values).all(axis=1)
+        return Samples(self.members, self.member[measured], self.time[measured], self.values[measured])
+
     def on_grid(self, times: Floats) -> Floats:
         """Shape (member, time, channel), with NaN in the gaps. `times` is sorted, and holds every sample's time."""
         series = np.full((self.members, len(times), self.values.shape[1]), np.nan)

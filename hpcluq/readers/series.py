@@ -1,25 +1,28 @@
-"""Time series from a user's files: tables, wide or long, arrays, or a file for each series."""
+"""Time series from a user's files: a table, a file of arrays, a folder of series, or a file for each channel.
+
+One rule holds for every reader. What is unambiguous is read. Anything else raises an `InputError` that names the cause
+and the key that settles it.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
 from pathlib import Path
 
 import numpy as np
 
 from hpcluq.errors import InputError
-from hpcluq.readers.array_series import from_bare, from_labelled
+from hpcluq.readers.array_series import from_arrays
 from hpcluq.readers.arrays import BARE, LABELLED, kind_of, reading
+from hpcluq.readers.codes import blank_codes
+from hpcluq.readers.description import span
 from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.keys import ReadingKeys
-from hpcluq.readers.parameters import find_names
-from hpcluq.readers.recording import Recording, compact
+from hpcluq.readers.names import find_names, listed
+from hpcluq.readers.recording import Note, Origin, Recording, compact
 from hpcluq.readers.samples import Samples
-from hpcluq.readers.table import Table, read_table
-from hpcluq.readers.times import is_time_name, time_column
+from hpcluq.readers.table_series import from_table
 
 SERIES_FILES = ".csv", ".tsv", ".txt", ".dat", ".xlsx", *BARE, *LABELLED
-_MEMBER = "member", "series", "id", "run", "subject", "replicate", "station", "gauge", "sensor"
 
 
 def read_series(
@@ -28,104 +31,156 @@ def read_series(
     """Read series, with their times in order. `parameters` and `channels` are the model's names, where known."""
     keys = keys or ReadingKeys()
     if path.is_dir() and kind_of(path) != ".zarr":
-        files = [file for file in in_natural_order(path) if kind_of(file) in SERIES_FILES]
-        return _joined(path, {file: read_series(file, keys) for file in files})
-    with reading(path):
-        if kind_of(path) in BARE + LABELLED:
-            found = (from_bare if kind_of(path) in BARE else from_labelled)(path, parameters, keys.variable)
-        else:
-            named = {name.lower() for name in keys.time or ()}
-            table = read_table(path, lambda name: name.lower() in named if named else is_time_name(name))
-            found = _from_table(table, keys, channels)
-    if found.members * len(found.times) * found.channel_count == 0:
-        raise InputError(f"{path} holds no series. A table needs a time column, and a column for each series.")
-    if found.channels and len(found.channels) != found.channel_count:
-        raise InputError(f"{path} names {len(found.channels)} channels, but holds {found.channel_count}.")
-    if not np.isfinite(found.times).all():
-        raise InputError(f"{path} has a time that is not finite.")
-    order = np.argsort(found.times)
-    times = found.times[order]
-    if len(repeated := times[1:][np.diff(times) == 0]):
-        raise InputError(
-            f"{path} has the time {repeated[0]:.15g} more than once. Give each time one row or, in a long table, name "
-            "the column that tells the series apart 'series'."
-        )
-    return found if (np.diff(order) > 0).all() else replace(found, times=times, values=found.series[:, order])
+        recording = _from_folder(path, keys)
+    else:
+        recording = _from_file(path, keys, parameters, channels)
+    if recording.channel_count == 1 and _are_channels(path, recording, keys, channels):
+        return _as_one_series(path, recording)
+    return recording
 
 
 def read_channels(files: Mapping[str, Path], keys: ReadingKeys) -> Recording:
     """One series, from a file for each channel."""
-    recordings = [read_series(path, keys) for path in files.values()]
-    times = np.unique(np.concatenate([recording.times for recording in recordings]))
+    if isinstance(keys.columns, dict):
+        find_names(list(files), list(keys.columns), "`columns`")
+    recordings = {}
+    for channel, path in files.items():
+        own = {"columns": [keys.columns[channel]]} if isinstance(keys.columns, dict) else {}
+        recordings[path, channel] = _from_file(path, keys.model_copy(update=own))
+
+    times = np.unique(np.concatenate([recording.times for recording in recordings.values()]))
     series = np.full((1, len(times), len(files)), np.nan)
-    for channel, (path, recording) in enumerate(zip(files.values(), recordings, strict=True)):
+    notes = []
+    for place, ((path, channel), recording) in enumerate(recordings.items()):
         if recording.members * recording.channel_count > 1:
-            raise InputError(f"{path} is one channel's file, but has several columns of values. Pick one with columns.")
-        series[0, np.searchsorted(times, recording.times), channel] = recording.series.ravel()
-    return Recording(times, series, list(files))
-
-
-def _from_table(table: Table, keys: ReadingKeys, channels: Sequence[str]) -> Recording:
-    """Wide, with a column for each series; or long, with a column that names each row's series, and one a channel."""
-    where = str(table.path)
-    zone = str(keys.timezone) if keys.timezone else None
-    times, used = time_column(table, zone, find_names(keys.time or [], table.names, where))
-    ids = [i for i, name in enumerate(table.names) if name.lower() in _MEMBER and i not in used]
-    key = next((i for i in ids if len(set(table.columns[i])) < len(times) or len(np.unique(times)) < len(times)), None)
-    if keys.series:
-        key = find_names([keys.series], table.names, where)[0]
-    known = find_names(keys.covariates, table.names, where)
-    places = find_names(keys.columns, table.names, where) if keys.columns else range(len(table.names))
-    columns = {index: table.numbers(index) for index in places if index not in (*used, key, *known)}
-    if 0 in columns and table.names[0].lower() in ("", "index", "row") and (np.diff(columns[0]) == 1).all():
-        del columns[0]  # Row numbers, as pandas and R write them.
-    values = np.array(list(columns.values())).reshape(len(columns), len(times))
-    values[np.isinf(values)] = np.nan
-    names = [table.names[index] or f"column {index + 1}" for index in columns]
-    is_record = len(channels) > 1 and {name.lower() for name in names} <= {name.lower() for name in channels}
-    if key is None and not is_record and not known:
-        return Recording(times, values[..., None], labels=names)
-
-    cells = [table.path.stem] * len(times) if key is None else table.columns[key]
-    labels = {label: index for index, label in enumerate(dict.fromkeys(cells))}
-    members = np.array([labels[label] for label in cells])
-    moments, which = np.unique(times, return_inverse=True)
-    if len(repeated := _repeats(members * len(moments) + which)):
-        raise table.error(int(repeated[0]), used[0], "is a time that this series has already. Keep one of the rows.")
-    order = np.lexsort((times, members))
-    samples = Samples(len(labels), members[order], times[order], values.T[order])
-    covariates = {name: _covariate(table, column, members) for name, column in zip(keys.covariates, known, strict=True)}
-    return Recording(moments, compact(moments, samples), names, list(labels), covariates=covariates)
-
-
-def _covariate(table: Table, column: int, members: np.ndarray) -> np.ndarray:
-    values = table.numbers(column)
-    each = values[np.unique(members, return_index=True)[1]]
-    if (values != each[members]).any():
-        raise table.error(int((values != each[members]).argmax()), column, "is not this series' one value.")
-    return each
-
-
-def _repeats(keys: np.ndarray) -> np.ndarray:
-    """The places whose key has come before."""
-    order = np.argsort(keys, kind="stable")
-    return order[1:][np.diff(keys[order]) == 0]
-
-
-def _joined(folder: Path, found: dict[Path, Recording]) -> Recording:
-    """Each file is one series, on times of its own. Its columns are the channels."""
-    if not found:
-        raise InputError(f"{folder} holds no data files ({', '.join(SERIES_FILES)}).")
-    first, times = next(iter(found.values())), reduce(np.union1d, (one.times for one in found.values()))
-    channels = first.channels or first.labels
-    series = np.full((len(found), len(times), first.series[:, 0].size), np.nan)
-    for member, (file, one) in enumerate(found.items()):
-        values = one.series.transpose(1, 0, 2).reshape(len(one.times), -1)
-        if channels and len(channels) > 1:
-            values = values[:, find_names(channels, one.channels or one.labels or [], str(file))]
-        if values.shape[1] != series.shape[2]:
+            names = recording.labels if recording.members > 1 else recording.channels
             raise InputError(
-                f"{file} has {values.shape[1]} columns of values, but the first file has {series.shape[2]}."
+                f"{path} is the file of one channel, but has several series ({listed(names or [])}). Pick one with "
+                "`columns` or `where`."
             )
-        series[member, np.searchsorted(times, one.times)] = values
-    return Recording(times, series, channels, [file.stem for file in found])
+        series[0, np.searchsorted(times, recording.times), place] = recording.series.ravel()
+        notes.append(Note(f"{channel}: {path.name}, {recording.origin.time}: {span(recording)}."))
+        notes += [note.about(channel) for note in recording.origin.notes]
+    dated = _all_dated({path: recording for (path, _), recording in recordings.items()})
+    first = next(iter(recordings.values()))
+    return Recording(times, series, list(files), covariates=first.covariates, origin=Origin("", dated, tuple(notes)))
+
+
+def _from_file(
+    path: Path, keys: ReadingKeys, parameters: Sequence[str] = (), channels: Sequence[str] = ()
+) -> Recording:
+    with reading(path):
+        if kind_of(path) in BARE + LABELLED:
+            recording = from_arrays(path, keys, parameters, channels)
+        else:
+            recording = from_table(path, keys, channels)
+    is_one_series = isinstance(keys.columns, dict) and not recording.channels
+    if is_one_series:
+        recording = _as_one_series(path, recording)
+    if isinstance(keys.columns, dict):
+        if recording.channel_count != len(keys.columns):
+            raise InputError(f"{path}: `columns` must name columns of values, and not the time or the series.")
+        recording = replace(recording, channels=list(keys.columns))
+    return _without_codes(path, recording, keys)
+
+
+def _without_codes(path: Path, recording: Recording, keys: ReadingKeys) -> Recording:
+    notes = list(recording.origin.notes)
+    for place, values in enumerate(recording.by_channel):
+        where = f"{path}: '{recording.channels[place]}'" if recording.channels else str(path)
+        notes += blank_codes(values, keys.missing, where)
+    for name, values in recording.covariates.items():
+        blank_codes(values, keys.missing, f"{path}: '{name}'")
+        if np.isnan(values).any():
+            raise InputError(f"{path}: the covariate '{name}' has a gap, or a code for one. Each series needs a value.")
+    kept = recording.values.without_gaps() if isinstance(recording.values, Samples) else recording.values
+    return replace(recording, values=kept, origin=replace(recording.origin, notes=tuple(dict.fromkeys(notes))))
+
+
+def _are_channels(path: Path, recording: Recording, keys: ReadingKeys, channels: Sequence[str]) -> bool:
+    """Whether the series are named after the model's channels, and so are one record."""
+    labels = recording.labels or []
+    of_the_model = {channel.lower() for channel in channels}
+    named = [label for label in labels if label.lower() in of_the_model]
+    if len(named) == len(labels):
+        return bool(labels) and len(channels) > 1
+    is_wide = not recording.channels
+    if is_wide and not keys.columns and not all(map(str.isdigit, named)):
+        others = [label for label in labels if label not in named]
+        raise InputError(
+            f"{path} has columns that are the model's channels ({listed(named)}), and others ({listed(others)}). "
+            "List the ones to read in `columns`."
+        )
+    return False
+
+
+def _as_one_series(path: Path, recording: Recording) -> Recording:
+    """With what were its series as channels."""
+    if recording.members == 1 and recording.channel_count > 1:
+        return recording
+    if recording.channel_count > 1:
+        raise InputError(f"{path} should hold one series, but has {recording.members}, each with several channels.")
+    covariates = {name: values[:1] for name, values in recording.covariates.items()}
+    series = recording.series.transpose(2, 1, 0)
+    names = recording.labels or recording.channels
+    return Recording(recording.times, series, names, covariates=covariates, origin=recording.origin)
+
+
+def _from_folder(folder: Path, keys: ReadingKeys) -> Recording:
+    """Each file is one series, on times of its own. Its columns are the channels."""
+    entries = in_natural_order(folder)
+    files = [entry for entry in entries if kind_of(entry) in SERIES_FILES]
+    if not files:
+        raise InputError(f"{folder} holds no data files ({', '.join(SERIES_FILES)}).")
+    recordings = {file: _as_channels(file, _from_file(file, keys)) for file in files}
+    first = recordings[files[0]]
+    parts = [_matched(file, recording, first) for file, recording in recordings.items()]
+    samples = Samples(
+        members=len(files),
+        member=np.repeat(np.arange(len(files)), [len(part.time) for part in parts]),
+        time=np.concatenate([part.time for part in parts]),
+        values=np.concatenate([part.values for part in parts]),
+    )
+    times = np.unique(np.concatenate([recording.times for recording in recordings.values()]))
+    covariates = {
+        name: np.concatenate([recording.covariates[name] for recording in recordings.values()])
+        for name in keys.covariates
+    }
+    notes = [note.about(file.name) for file, recording in recordings.items() for note in recording.origin.notes]
+    unread = [entry.name for entry in entries if entry not in recordings]
+    if unread:
+        notes.insert(0, Note(f"Files that are not read: {listed(unread)}."))
+    origin = Origin(first.origin.time, _all_dated(recordings), tuple(notes))
+    return Recording(
+        times, compact(times, samples), first.channels, [file.stem for file in files], {}, covariates, origin
+    )
+
+
+def _as_channels(file: Path, recording: Recording) -> Recording:
+    """A long table of one series has its channels already."""
+    return recording if recording.members == 1 and recording.channels else _as_one_series(file, recording)
+
+
+def _matched(file: Path, recording: Recording, first: Recording) -> Samples:
+    """A file's samples, with the channels in the order of the first file's."""
+    samples = recording.samples
+    if first.channels and len(first.channels) > 1:
+        places = find_names(first.channels, recording.channels or [], str(file))
+        return replace(samples, values=samples.values[:, places]).without_gaps()
+    if recording.channel_count != first.channel_count:
+        raise InputError(
+            f"{file} has {recording.channel_count} columns of values, but the first file has {first.channel_count}."
+        )
+    return samples
+
+
+def _all_dated(recordings: Mapping[Path, Recording]) -> bool:
+    """Whether the files have dates. Plain numbers beside them must be Unix seconds, and so lie among them."""
+    dated = [recording.times for recording in recordings.values() if recording.origin.dated]
+    if not dated:
+        return False
+    earliest = min(times[0] for times in dated)
+    for path, recording in recordings.items():
+        if not recording.origin.dated and recording.times[-1] < earliest:
+            raise InputError(f"{path} has plain numbers for times, but other files have dates. Write them all alike.")
+    return True

@@ -1,157 +1,177 @@
-"""Tables, as text or xlsx, as people save them: any separator, titles, blank rows, decimal commas."""
+"""A table, from text or xlsx, with its header found and its rows checked."""
 
 import csv
-import re
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from itertools import chain, dropwhile
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcluq.errors import InputError
-from hpcluq.numerics.arrays import Floats
-from hpcluq.readers.arrays import reading
+from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.readers.body import Cells, Columns, Grid, check_rows, read_regular
+from hpcluq.readers.cells import Notation, is_gap, is_value
+from hpcluq.readers.header import Header, IsKnown, find_header, take_head
+from hpcluq.readers.names import find_names, shortened
+from hpcluq.readers.rows import read_sheet, read_text
 
-MOST_BYTES = 2 * 2**30
-MISSING = frozenset(["", "na", "n/a", "#n/a", "nan", "null", "none", "-", "--"])
-_NUMBER_OR_DATE = re.compile(
-    r"[-+\N{MINUS SIGN}]?[.,]?\d[\d.,/:\sTZ+-]*([eED][-+]?\d+)?$|.*\d:\d\d|.*[A-Za-z]{3}\W+(\d+\W+)?\d{4}$"
-)
-_REMARKS = re.compile(r"(remark|note|comment)s?$", re.IGNORECASE)
-_COMMA = re.compile(r"\d,\d")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?$")
+LARGE_TEXT = 1_000_000  # Characters. For less, pandas takes longer to import than it saves.
+EVERY_ROW = slice(None)
 
-Row = tuple[int, tuple[str, ...]]  # A line's number and cells. The garbage collector soon ignores such tuples.
+
+@dataclass(frozen=True)
+class Coded:
+    """A column of text, as its distinct cells and which of them each row has."""
+
+    distinct: list[str]  # in the order in which they first come
+    codes: Ints  # (row,)
+
+    @staticmethod
+    def of(cells: Sequence[str]) -> "Coded":
+        code_of_text: dict[str, int] = {}
+        code_of_cell = {cell: code_of_text.setdefault(cell.strip(), len(code_of_text)) for cell in dict.fromkeys(cells)}
+        return Coded(list(code_of_text), np.fromiter(map(code_of_cell.__getitem__, cells), np.int64, len(cells)))
+
+    def first_row(self, code: int) -> int:
+        return int((self.codes == code).argmax())
 
 
 @dataclass(frozen=True)
 class Table:
-    path: Path
-    names: list[str]
-    lines: list[int]  # each row's line in the file
-    columns: list[list[str]]
-    decimal_comma: bool
+    """Rows and columns count from 0. Messages give the file's own lines."""
 
-    def error(self, row: int, column: int, problem: str) -> InputError:
-        place = f"{self.path}, line {self.lines[row]}, column '{self.names[column] or column + 1}'"
-        return InputError(f"{place}: '{self.columns[column][row]}' {problem}")
+    path: Path
+    header: Header
+    source: Columns
+    notation: Notation
+    missing: frozenset[str] = frozenset()  # cells that mark a gap, besides the usual ones
+    rows: slice | Ints = field(default_factory=lambda: EVERY_ROW)
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    @property
+    def names(self) -> list[str]:
+        return self.header.names
+
+    @cached_property
+    def lines(self) -> Ints:
+        return self.source.lines[self.rows]
+
+    @cached_property
+    def used(self) -> list[int]:
+        """The columns that have a name or any content."""
+        return [column for column, name in enumerate(self.names) if name or not self._is_empty(column)]
+
+    def _is_empty(self, column: int) -> bool:
+        return not self.header.first.cells[column] and not any(self.source.cells(column))
+
+    def title(self, column: int) -> str:
+        """What messages and keys call the column."""
+        return self.names[column] or f"column {column + 1}"
+
+    def find(self, wanted: Sequence[str]) -> list[int]:
+        """The columns with these names. Any column is also known by its place, as "column 3"."""
+        titles = [self.title(column) for column in range(len(self.names))]
+        places = {f"column {column + 1}": title for column, title in enumerate(titles)}
+        where = str(self.path) if any(self.names) else f"{self.path}, which has no header,"
+        return find_names(
+            [name if name in titles else places.get(name.lower(), name) for name in wanted], titles, where
+        )
+
+    def where(self, keep: NDArray[np.bool_]) -> "Table":
+        """Only these rows."""
+        return replace(self, rows=np.arange(len(self.source.lines))[self.rows][keep])
+
+    def cells(self, column: int) -> Cells:
+        return self.source.cells(column)[self.rows]
+
+    def first_cell(self, column: int) -> str:
+        if self.lines[0] == self.header.first.line:
+            return self.header.first.cells[column]
+        return self.cells(column)[0].strip()
+
+    def coded(self, *columns: int) -> Coded:
+        """A column's text, or that of several with spaces between."""
+        if columns not in self._coded:
+            cells = [self.cells(column).tolist() for column in columns]
+            joined = cells[0] if len(columns) == 1 else list(map(" ".join, zip(*cells, strict=True)))
+            self._coded[columns] = Coded.of(joined)
+        return self._coded[columns]
+
+    @cached_property
+    def _coded(self) -> dict[tuple[int, ...], Coded]:
+        return {}
 
     def numbers(self, column: int) -> Floats:
-        """A column's values. Empty cells, and markers such as NA, are NaN."""
-        cells = self.columns[column]
-        with suppress(ValueError):  # All at once, unless some cell needs a closer look.
-            if not self.decimal_comma:
-                return np.array(cells, float)
-            if "." not in (text := "\n".join(cells)):
-                return np.array(text.replace(",", ".").split("\n"), float)
-        return np.array([self._number(row, column) for row in range(len(cells))])
+        """A column's values, with NaN for gaps."""
+        if not self.missing:
+            parsed = self.source.parsed(column)
+            if parsed is not None:
+                return parsed[self.rows]
+            if self.notation.decimal == ".":
+                with suppress(ValueError):  # All at once, unless some cell needs a closer look.
+                    return self.cells(column).astype(float)
+        coded = self.coded(column)
+        numbers = np.full(len(coded.distinct), np.nan)
+        for code, cell in enumerate(coded.distinct):
+            try:
+                numbers[code] = np.nan if cell in self.missing else self.notation.number(cell)
+            except ValueError as problem:
+                raise self.error(coded.first_row(code), column, str(problem)) from None
+        return numbers[coded.codes]
 
-    def _number(self, row: int, column: int) -> float:
-        cell = self.columns[column][row].replace("\N{MINUS SIGN}", "-")
-        if cell.lower() in MISSING:
-            return np.nan
-        if self.decimal_comma and "." in cell:
-            raise self.error(row, column, "has a point, but the file has decimal commas. Use one decimal mark only.")
-        if not self.decimal_comma and _THOUSANDS.match(cell):
-            raise self.error(row, column, "may have a decimal or a thousands comma. Save it with neither.")
-        try:  # Fortran writes a double's exponent with D.
-            return float((cell.replace(",", ".") if self.decimal_comma else cell).replace("D", "E"))
-        except ValueError:
-            raise self.error(row, column, "is not a number. Leave a missing value empty.") from None
+    def is_words(self, column: int) -> bool:
+        """Whether it has text, and no cell that starts as a number does."""
+        if is_value(self.first_cell(column)) or self.source.parsed(column) is not None:
+            return False
+        cells = [cell for cell in self.coded(column).distinct if not is_gap(cell) and cell not in self.missing]
+        return bool(cells) and not any(cell.lstrip("<>~+-.($")[:1].isdigit() for cell in cells)
 
+    def error(self, row: int, column: int, problem: str) -> InputError:
+        cell = self.cells(column)[row].strip()
+        if row and cell and cell.lower() in map(str.lower, self.names):
+            problem = "starts a second header, unlike the first. Give the blocks one header, or a file each."
+        place = f"{self.path}, line {self.lines[row]}, column '{self.names[column] or column + 1}'"
+        return InputError(f"{place}: '{shortened(cell)}' {problem}")
 
-def read_table(path: Path, is_known: Callable[[str], bool]) -> Table:
-    """Read a table. `is_known` picks out names that the header would hold, which tells it from a title or units."""
-    if path.stat().st_size > MOST_BYTES:
-        raise InputError(f"{path} is over the {MOST_BYTES >> 30} GiB limit for text. Save it as npz or netCDF.")
-    rows, separator = (_from_workbook(path), ",") if path.suffix.lower() == ".xlsx" else _from_text(path, is_known)
-    names, body = _find_header(path, rows, is_known)
-    width = len(names)
-    for number, cells in (row for row in body if len(row[1]) != width):
-        if any(cells[width:]) or any(names[len(cells) :]):
-            raise InputError(f"{path}, line {number}: there are {len(cells)} cells, but {width} columns.")
-    flat = list(
-        chain.from_iterable(cells if len(cells) == width else (*cells, *[""] * width)[:width] for _, cells in body)
-    )
-    columns = [flat[index::width] for index in range(width)]
-    used = [
-        index
-        for index, column in enumerate(columns)
-        if (names[index] or any(column)) and not _REMARKS.match(names[index])
-    ]
-    commas = (cell for i in used if "," in "".join(columns[i]) for cell in columns[i] if _COMMA.search(cell))
-    decimal_comma = any(separator == ";" or not _THOUSANDS.match(cell) for cell in commas)
-    return Table(path, [names[i] for i in used], [n for n, _ in body], [columns[i] for i in used], decimal_comma)
+    @property
+    def notes(self) -> list[str]:
+        """Which rows were left out."""
+        skipped = self.source.skipped if isinstance(self.source, Grid) else []
+        return [f"Line {row.line} is left out, as a total or a note: {shortened(row.filled[0])}" for row in skipped]
 
 
-def _from_text(path: Path, is_known: Callable[[str], bool]) -> tuple[list[Row], str]:
+def read_table(path: Path, is_known: IsKnown, *, sheet: str | None = None, indexed: bool = True) -> Table:
+    """`is_known` picks out names that the header would hold, which tells it from a title or a row of units.
+
+    In a table that is `indexed`, the first column has no gaps, so an empty corner marks a header.
+    """
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _from_sheet(path, is_known, sheet, indexed)
     try:
-        text = path.read_text("utf-8-sig")
-        lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip(' \t,;|"')]
-        separator = _separator([line for _, line in lines[-50:] if not line.startswith("#")])
-        return [
-            (number, _split(line.lstrip("#"), separator)) for number, line in lines if _counts(line, is_known)
-        ], separator
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path} is not a UTF-8 text table ({error}). Save it as 'CSV UTF-8'.") from None
+        return _from_text(path, is_known, indexed)
+    except csv.Error as error:
+        raise InputError(f"{path} is not a text table: {error}.") from None
 
 
-def _from_workbook(path: Path) -> list[Row]:
-    import pandas as pd
-
-    with reading(path):
-        sheets = pd.read_excel(path, None, header=None, dtype=str, keep_default_na=False, engine="openpyxl")
-    filled = {name: sheet for name, sheet in sheets.items() if sheet.map(_NUMBER_OR_DATE.match).notna().sum().sum() > 2}
-    if len(filled) != 1:
-        raise InputError(f"{path} must have one sheet of numbers, but has {len(filled)}: {', '.join(filled)}")
-    rows = enumerate(next(iter(filled.values())).to_numpy().tolist(), 1)
-    return [(number, tuple(map(str.strip, cells))) for number, cells in rows if any(cells)]
+def _from_sheet(path: Path, is_known: IsKnown, sheet: str | None, indexed: bool) -> Table:
+    rows = read_sheet(path, sheet)
+    header = find_header(path, take_head(iter(rows)), "\t", is_known, indexed)
+    grid = check_rows(path, header, rows, "\t")
+    return Table(path, header, grid, Notation.of("\t".join(grid.grid.ravel()), "\t"))
 
 
-def _counts(line: str, is_known: Callable[[str], bool]) -> bool:
-    """A comment counts only where it holds the header, as NumPy writes it."""
-    return not line.startswith("#") or any(map(is_known, re.split(r"[\s,;|]+", line[1:].strip())))
-
-
-def _split(line: str, separator: str) -> tuple[str, ...]:
-    if separator == " ":
-        line = " ".join(line.split())
-    cells = (
-        next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if '"' in line else line.split(separator)
-    )
-    return tuple(map(str.strip, cells))
-
-
-def _separator(lines: list[str]) -> str:
-    """The first separator that most lines have. Commas come late, as they may be decimal marks."""
-    if lines and sum(bool(re.search(r"\d,\d+ +[-+]?\d+,\d", line)) for line in lines) > len(lines) / 2:
-        return ";" if ";" in lines[-1] else "\t" if "\t" in lines[-1] else " "
-    for separator in "\t;|, ":
-        if sum(len(_split(line, separator)) > 1 for line in lines) > len(lines) / 2:
-            return separator
-    return "\t"
-
-
-def _find_header(path: Path, rows: list[Row], is_known: Callable[[str], bool]) -> tuple[tuple[str, ...], list[Row]]:
-    """The column names, and the rows of data. A table without a header has empty names."""
-    width = Counter(len(cells) for _, cells in rows[:1000]).most_common(1)[0][0] if rows else 0
-
-    named = [i for i, (_, cells) in enumerate(rows[:200]) if len(cells) >= width - 1 and any(map(is_known, cells))]
-    if named:  # Rows of units may follow the header.
-        names = rows[named[-1]][1]
-        body = list(dropwhile(lambda row: not any(map(_NUMBER_OR_DATE.match, row[1])), rows[named[-1] + 1 :]))
-    else:
-        body = list(dropwhile(lambda row: len(row[1]) != width or not _mostly_numbers(row[1]), rows))
-        above = rows[: len(rows) - len(body)]
-        names = above[-1][1] if above and len(above[-1][1]) == width else ("",) * width
-    if not body:
-        raise InputError(f"{path} has no rows of numbers.")
-    return names, body
-
-
-def _mostly_numbers(cells: tuple[str, ...]) -> bool:
-    filled = [cell for cell in cells if cell.lower() not in MISSING]
-    return 2 * sum(bool(_NUMBER_OR_DATE.match(cell)) for cell in filled) >= max(len(filled), 1)
+def _from_text(path: Path, is_known: IsKnown, indexed: bool) -> Table:
+    text = read_text(path)
+    rows = text.rows()
+    head = take_head(rows)
+    header = find_header(path, head, text.separator, is_known, indexed)
+    body = text.text.split("\n", header.first.line - 1)[-1]
+    notation = Notation.of(body, text.separator)
+    frame = read_regular(text, body, header, head, notation) if len(body) > LARGE_TEXT else None
+    return Table(path, header, frame or check_rows(path, header, chain(head, rows), text.separator), notation)

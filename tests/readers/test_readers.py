@@ -44,7 +44,7 @@ def test_what_pandas_writes_round_trips(tmp_path_factory, values, style, index):
     path = tmp_path_factory.getbasetemp() / "round_trip.csv"
     frame = pd.DataFrame({"time": [0.5, 1.5, 2.5], "a": values[:3], "b": values[3:]})
     frame.to_csv(path, sep=style[0], decimal=style[1], index=index and style[0] != " ")
-    assert read_series(path).series.ravel().tolist() == values
+    assert read_series(path, ReadingKeys(missing=[])).series.ravel().tolist() == values
 
 
 @pytest.mark.parametrize(
@@ -66,12 +66,13 @@ def test_dates_become_unix_seconds(write, text):
     ("text", "message"),
     [
         ("time,a\n01/02/2018,1\n01/03/2018,2", "line 2.*day or its month first"),
-        ("time,a\n0,1\n1,2\n1,3", "time 1 more than once"),
+        ("time,a\n0,1\n1,2\n1,3", "line 4.*has already, on line 3"),
         ("time,a\n0,1\n1,oops", "line 3, column 'a': 'oops' is not a number"),
         ("time,a,b\n0,oops,oops\n1,2,3", "line 2, column 'a': 'oops' is not a number"),
         ("time,a\n,1\n1,2", "line 2.*not a time"),
         ('time,a\n0,"1,234"\n1,2', "decimal or a thousands"),
-        ("time;a\n0;1,5\n1;1.234", "one decimal mark"),
+        ("time;a\n0;1,5\n1;1.25", "one decimal mark"),
+        ("time;a\n0;1,5\n1;1.234", "decimal or a thousands"),
         ("time,a\n0,1\n1,2,5\n2,3", "line 3: there are 3 cells, but 2"),
         ("time,a\n", "no rows of numbers"),
         ("", "no rows of numbers"),
@@ -130,7 +131,7 @@ def test_files_that_do_not_fit_the_study(tmp_path):
     np.savez(tmp_path / "late.npz", time=times + 1e9, series=np.ones((2, 20)))
     with pytest.raises(InputError, match="no times in common"):
         run(small() | {"observed": {"file": tmp_path / "late.npz"}}, tmp_path / "out")
-    (tmp_path / "serial.csv").write_text("date,level\n45443.5,1\n45443.75,2\n")
+    (tmp_path / "serial.csv").write_text("time,level\n45443.5,1\n45443.75,2\n")
     model = small()["model"] | {"times": [1.7e9, 1.8e9]}
     with pytest.raises(InputError, match="observed times look like day numbers"):
         run(small() | {"model": model, "observed": {"file": tmp_path / "serial.csv"}}, tmp_path / "out")

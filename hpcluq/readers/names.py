@@ -1,0 +1,43 @@
+"""Finding the names that a study gives among those that a file has."""
+
+from collections.abc import Sequence
+
+from hpcluq.errors import InputError
+
+MOST_LISTED = 20
+LONGEST_QUOTE = 60
+
+
+def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[int]:
+    """The place of each wanted name. Letter case counts only where it must."""
+    exact: dict[str, list[int]] = {}
+    in_any_case: dict[str, list[int]] = {}
+    spoken_for = set(wanted)
+    for place, name in enumerate(names):
+        exact.setdefault(name, []).append(place)
+        if name not in spoken_for:
+            in_any_case.setdefault(name.lower(), []).append(place)
+
+    places = []
+    for name in wanted:
+        matches = exact.get(name) or in_any_case.get(name.lower(), [])
+        if len(matches) != 1:
+            count = "more than one" if matches else "no"
+            raise InputError(f"{where} has {count} '{name}'. It has: {listed(names) or 'no names'}.")
+        places.append(matches[0])
+    return places
+
+
+def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:
+    """The first few names, for a message."""
+    shown = ", ".join(map(shortened, names[:most]))
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def shortened(text: str) -> str:
+    return f"{text[:LONGEST_QUOTE]}..." if len(text) > LONGEST_QUOTE else text
+
+
+def is_remarks(name: str) -> bool:
+    """Whether a column of this name is for people to read."""
+    return name.lower().removesuffix("s") in ("remark", "note", "comment")

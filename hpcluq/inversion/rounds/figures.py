@@ -9,7 +9,7 @@ import numpy as np
 from hpcluq.analysis import Results
 from hpcluq.display.chart import BACKGROUND, INITIAL, OBSERVED, UPDATED, Chart, panels, use_log_scale
 from hpcluq.inversion.rounds.groups import EMULATOR, HISTORY
-from hpcluq.numerics.arrays import at_most
+from hpcluq.numerics.arrays import Floats, Ints, at_most
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
 
@@ -33,7 +33,7 @@ def charts(results: Results) -> Iterator[Chart]:
         "Both axes are RMS values, as shares of the members' spread."
     )
     yield Chart("Held-out error", caption, _held_out(store, has_rounds))
-    caption = "The runs that the emulator learned from, by round. Grey dots are draws of the answer, if there is one."
+    caption = "The runs that the emulator learned from, by round. Draws of the answer, if any, are in grey."
     yield Chart("Where the runs went", caption, _places(store))
     if has_rounds:
         caption = "The mean and two standard deviations, from a quick inference after each round."
@@ -55,11 +55,13 @@ def _held_out(store: Store, has_rounds: bool) -> "Figure":
             rounds, np.maximum(history.read("stated_error"), LEAST_SHOWN), "o-", color=INITIAL, label="stated"
         )
         plots[1].plot(rounds, np.maximum(history.read("test_error"), LEAST_SHOWN), "o-", color=OBSERVED, label="found")
-        plots[1].set(xlabel="round", ylabel="error at its new runs")
-        plots[1].locator_params("x", integer=True)
+        plots[1].set(xlabel="round", ylabel="error at its new runs", xlim=(0.5, rounds[-1] + 0.5))
+        plots[1].locator_params("x", integer=True, min_n_ticks=1)
         plots[1].legend()
         if history.read("tests").any():
             use_log_scale(plots[1], "y")
+            low, high = plots[1].get_ylim()
+            plots[1].set_ylim(low / 3, high * 3)  # So that a few percent does not look like a gulf.
     return figure
 
 
@@ -75,10 +77,10 @@ def _places(store: Store) -> "Figure":
 
     if len(names) == 1:
         figure, (axes,) = panels(1, height=3.0)
-        axes.scatter(draws[:, 0], np.full(len(draws), rounds.max() + 1), 4, BACKGROUND, linewidths=0)
+        axes.vlines(draws[:, 0], -0.5, rounds.max() + 0.5, BACKGROUND, linewidth=0.3, zorder=0)
         _by_round(axes, parameters[:, 0], rounds, rounds)
         axes.set(xlabel=names[0], ylabel="round")
-        axes.locator_params("y", integer=True)
+        axes.locator_params("y", integer=True, min_n_ticks=1)
         return figure
     pairs = list(islice(combinations(range(len(names)), 2), MOST_PANELS))
     figure, plots = panels(len(pairs), height=3.6)
@@ -89,7 +91,7 @@ def _places(store: Store) -> "Figure":
     return figure
 
 
-def _by_round(axes: "Axes", x: np.ndarray, y: np.ndarray, rounds: np.ndarray, legend: bool = True) -> None:
+def _by_round(axes: "Axes", x: Floats, y: Floats, rounds: Ints, legend: bool = True) -> None:
     """The predicted members as rings, and added runs as dots coloured by their round."""
     added = rounds > 0
     axes.scatter(x[~added], y[~added], 22, facecolors="none", edgecolors=UPDATED)

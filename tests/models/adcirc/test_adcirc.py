@@ -10,29 +10,18 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import DATA, ROOT, run, shipped
+from conftest import DATA, run, shipped
 from hypothesis import given
 from hypothesis import strategies as st
+from models.adcirc.cases import CONFIGS, control, inlet, member_files, real, records, run_members
 
 from hpcluq import InputError, RunError
 from hpcluq.models.adcirc.fort61 import read_fort61
 from hpcluq.models.adcirc.fortran_text import parse_numbers
-from hpcluq.study.load import load_study
-
-CONFIGS = ROOT / "configs"
-real = pytest.mark.skipif(not shutil.which("adcirc"), reason="no adcirc on the PATH; its recorded runs are replayed")
-
-
-def inlet(**model):
-    files = {"mesh": "inlet.fort.14", "control": "inlet.fort.15", "wind": "inlet.wind.csv"}
-    settings = {"kind": "adcirc", **{key: CONFIGS / name for key, name in files.items()}, **model}
-    return {key: value for key, value in settings.items() if value is not None}
 
 
 def one_run(folder, model, slope=0.067, cap=0.0025):
-    folder.mkdir(exist_ok=True)
-    pd.DataFrame({"slope": np.atleast_1d(slope), "cap": cap}).to_csv(folder / "drag.csv", index=False)
-    return run({"model": model, "predicted": {"table": folder / "drag.csv"}}, folder / "out")["predicted"]
+    return run_members(folder, model, slope=slope, cap=cap)["predicted"]
 
 
 @pytest.fixture(scope="module")
@@ -61,12 +50,6 @@ def replay(samples, tmp_path, monkeypatch):
         return one_run(tmp_path, inlet(**model))
 
     return replay
-
-
-def records(path):
-    """Each record's time and values, read line by line."""
-    rows = [line.split() for line in path.read_text().splitlines()[2:]]
-    return {float(rows[i][0]): [float(row[1]) for row in rows[i + 1 : i + 4]] for i in range(0, len(rows), 4)}
 
 
 @pytest.mark.parametrize("case", ["normal", "dry", "parallel", "hot_new", "hot_append"])
@@ -104,7 +87,7 @@ def test_a_replayed_text_file_takes_names_and_dates_from_the_study(replay):
         ("malformed_fort14", {}, "exit status 1.*read14"),
         ("malformed_fort15", {}, "exit status 2.*Bad real number"),
         ("bad_namelist", {}, "went on after.*metControl"),
-        ("station_outside", {}, "went on after.*STATION 3 DOES NOT LIE WITHIN"),
+        ("station_outside", {"status": 1}, "exit status 1.*STATION 3 DOES NOT LIE WITHIN"),
         ("nan_forcing", {"before": "echo '1 NaN 0 10' >> fort.22"}, "fort.22, holds NaN"),
         ("killed", {}, "137|SIGKILL"),
         ("killed_nc", {}, "137|SIGKILL"),
@@ -115,6 +98,24 @@ def test_a_replayed_text_file_takes_names_and_dates_from_the_study(replay):
 def test_replayed_failures_are_named(replay, case, options, reason):
     with pytest.raises(RunError, match=reason):
         replay(case, **options)
+
+
+def test_a_replayed_station_outside_the_mesh_is_a_gap_and_the_others_count(replay, samples):
+    series = replay("station_outside").series[0].to_numpy()
+    truth = np.array(list(records(samples / "station_outside.fort.61").values()))
+    np.testing.assert_allclose(series[:, :2], truth[:, :2], rtol=1e-15)
+    assert np.isnan(series[:, 2]).all()
+
+
+def test_a_file_without_its_header_gives_the_same_records(samples, tmp_path):
+    lines = (samples / "fort.61").read_text().splitlines(keepends=True)
+    (tmp_path / "fort.61").write_text("".join(lines[2:]))
+    bare, whole = read_fort61(tmp_path / "fort.61"), read_fort61(samples / "fort.61")
+    np.testing.assert_array_equal(bare.times, whole.times)
+    np.testing.assert_array_equal(bare.elevation, whole.elevation)
+    (tmp_path / "fort.61").write_text("".join(lines[2:-1]))
+    with pytest.raises(InputError, match="cut short"):
+        read_fort61(tmp_path / "fort.61")
 
 
 def test_a_truncated_file_is_refused(samples):
@@ -128,12 +129,6 @@ def test_fortran_numbers_equal_pythons(values):
     text = f" {' '.join(words).replace('E', 'D', 1)}\r\n ***** 1.5-100 NaN 12\n".encode()
     parsed = parse_numbers(np.frombuffer(text, np.uint8), 99)
     np.testing.assert_allclose(parsed, [*map(float, words), np.nan, 1.5e-100, np.nan, 12], rtol=5e-16)
-
-
-def member_files(model, **drag):
-    model = load_study({"model": model, "predicted": {"table": CONFIGS / "inlet.wind.csv"}}).model
-    model.check(drag)
-    return model.files(model.template_values(drag, 0, "predicted"))
 
 
 def test_the_stress_follows_the_drag_law():
@@ -150,16 +145,22 @@ def test_bad_cases_are_refused_before_any_run(write):
         (inlet(wind=write("nan.csv", "time,u,v\n0,0,0\n9e4,nan,0")), "no gaps or NaN"),
         (inlet(wind=write("short.csv", "time,u,v\n0,0,0\n900,1,0")), "spans 0 to 900 s"),
         (inlet(edit={"DTT": 1}), "0 lines whose comment begins"),
-        (inlet(edit={"NWS": 3}), "NWS = 3"),
+        (inlet(edit={"NWS": 5}), "NWS = 5"),
+        (inlet(edit={"NWS": 3}), "would misread fort.15: line 23 should hold IREFYR"),
+        (inlet(edit={"STATIM": 1}), "the run is 86400 to 115201"),
+        (inlet(edit={"IHOT": 68}), "depend on fort.68"),
+        (inlet(edit={"IHOT": 68}, links={"fort.68": write("empty", "")}), "Can't read the time of the hot start"),
+        (inlet(wind=write("dated.csv", "time,u,v\n2020-01-01,0,0\n2020-01-02,1,0")), "needs cold_start"),
         (inlet(links={"fort.19": write("f", "1 2 -nan")}), "holds NaN"),
     ]:
         with pytest.raises(InputError, match=message):
             member_files(model, slope=0.05)
 
 
-def test_the_shipped_mesh_is_what_its_script_prints():
-    printed = subprocess.run([sys.executable, CONFIGS / "inlet.mesh.py"], capture_output=True, text=True).stdout
-    assert printed == (CONFIGS / "inlet.fort.14").read_text()
+@pytest.mark.parametrize(("name", "arguments"), [("inlet", []), ("manning", []), ("hurricane", ["0.1", "-85", "27"])])
+def test_the_shipped_meshes_are_what_their_script_prints(name, arguments):
+    done = subprocess.run([sys.executable, CONFIGS / "inlet.mesh.py", *arguments], capture_output=True, text=True)
+    assert done.stdout == (CONFIGS / f"{name}.fort.14").read_text()
 
 
 @real
@@ -169,48 +170,10 @@ def test_real_inlet_study_recovers_the_drag(tmp_path):
 
 
 @real
-@pytest.mark.parametrize(
-    ("old", "new", "reason"),
-    [
-        ("5500.0 6200.0", "-9500.0 6200.0", "DOES NOT LIE WITHIN"),
-        ("ITMAX\n", "ITMAX\n&metControl WindDragLimt=1 /\n", "metControl"),
-    ],
-)
-def test_real_failures_that_exit_with_zero(write, tmp_path, old, new, reason):
-    control = write("fort.15", (CONFIGS / "inlet.fort.15").read_text().replace(old, new))
-    with pytest.raises(RunError, match=f"went on after.*{reason}"):
-        one_run(tmp_path, inlet(control=control, edit={"NFOVER": 1}))
-
-
-@real
-def test_real_rescaled_wind_files_agree_with_supplied_stress(write, tmp_path):
-    """The same mesh in degrees, as OWI files need, under the same wind."""
-    lines = (CONFIGS / "inlet.fort.14").read_text().splitlines()
-    lines[2:317] = [f"{n} {float(x) / 111e3} {float(y) / 111e3} {h}" for n, x, y, h in map(str.split, lines[2:317])]
-    control = re.sub(
-        r"(\d+).0 6200.0", lambda found: f"{int(found[1]) / 111e3} 0.055", (CONFIGS / "inlet.fort.15").read_text()
-    )
-    case = {"mesh": write("fort.14", "\n".join([*lines, ""])), "control": write("fort.15", control)}
-    wind, title = (
-        pd.read_csv(CONFIGS / "inlet.wind.csv"),
-        f"{'Oceanweather WIN/PRE Format':55}2018010100     2018010109\n",
-    )
-    pressure, velocity = title, title
-    for hour in range(10):
-        header = f"iLat=   2iLong=   2DX=2.0000DY=2.0000SWLat=-1.00000SWLon= -1.0000DT=201801010{hour}00\n"
-        pressure += header + f"{1013:10.4f}" * 4 + "\n"
-        velocity += header + f"{np.interp(3600 * hour, wind.time, wind.u):10.4f}" * 4 + "\n" + f"{0:10.4f}" * 4 + "\n"
-    owi = {
-        "links": [write("fort.221", pressure), write("fort.222", velocity)],
-        "inputs": [write("fort.22", "1\n0\n1.0\n")],
-    }
-    drag = {"slope": [0.04, 0.1], "cap": [0.0035, 0.002]}
-    supplied = one_run(tmp_path / "a", inlet(**case, edit={"ICS": 2, "WTIMINC": 60}), **drag).series
-    rescaled = one_run(
-        tmp_path / "b", inlet(**case, **owi, wind=None, edit={"ICS": 2, "NWS": 12, "WTIMINC": 3600}), **drag
-    ).series
-    assert abs(supplied[0] - supplied[1]).max() > 0.05
-    np.testing.assert_allclose(rescaled, supplied, atol=0.003)
+def test_real_misspelt_namelist_key_fails_the_member(write, tmp_path):
+    text = control(end="&metControl WindDragLimt=1 /\n")
+    with pytest.raises(RunError, match=r"went on after.*metControl"):
+        one_run(tmp_path, inlet(control=write("fort.15", text)))
 
 
 @real

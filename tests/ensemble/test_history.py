@@ -143,8 +143,13 @@ class History:
                     result = contents(self.bench.run(self.study(draft), Bench(out).out))
                 except RunError:
                     result = None
-            self.fresh_runs[draft] = result, set(self.bench.ran())
+            self.fresh_runs[draft] = result, set(self.ran(draft))
         return self.fresh_runs[draft]
+
+    def ran(self, draft):
+        """The inputs of each run since the last call. A function's output is not kept apart from its noise."""
+        noise = f" {draft.noise} {draft.seed}" if self.kind == "function" and draft.noise else ""
+        return [line + noise for line in self.bench.ran()]
 
     def delete(self, what):
         """What the user deletes may have to be run again."""
@@ -172,7 +177,7 @@ class History:
             outcome = "failed"
         except Killed:
             outcome = "killed"
-        ran = self.bench.ran()
+        ran = self.ran(draft)
 
         if outcome == "refused":
             assert not flags.get("discard") and not ran
@@ -230,10 +235,8 @@ def live_through(folder, kind, seed, steps):
         flags = {
             flag: True for flag, share in [("discard", 0.3), ("retry", 0.2), ("fresh", 0.05)] if rng.random() < share
         }
-        if kind == "function" and flags.get("discard") and changes(draft, previous) & {"noise", "seed"}:
-            history.spent.clear()  # A function's output is not kept apart from its noise.
         writes = rng.randrange(36) if rng.random() < 0.4 else sys.maxsize
-        print(draft, flags, writes)
+        print({key: getattr(draft, key) for key in changes(draft, previous)}, flags, writes)
         outcomes.append(history.run(draft, flags, writes))
         print(outcomes[-1])
         if outcomes[-1] == "refused":

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 import xarray
 
+from hpcluq.ensemble.fields import stored_mesh
 from hpcluq.ensemble.members import planned_members
 from hpcluq.errors import InputError, RunError
+from hpcluq.report.maps import write_maps
 from hpcluq.store.files import remove_drafts, replacing
-from hpcluq.store.store import CSV_EXPORT, NETCDF_EXPORT, Store, table_name
+from hpcluq.store.store import CSV_EXPORT, MAPS_EXPORT, NETCDF_EXPORT, Store, table_name
 from hpcluq.study.analyses import ANALYSES
 
 SERIES_VARIABLES = ["series", "time", "channel", "sample_member", "sample_time", "sample_value"]
@@ -27,10 +29,15 @@ def export(store: Store, target: Path | None, form: str, series: bool) -> list[P
     groups = _groups(store, series)
     if not groups:
         raise InputError(f"{store.path} has no results yet.")
+    without_maps = {name: data.drop_dims("node", errors="ignore") for name, data in groups.items()}
     try:
         if form == "netcdf":
-            return _write_netcdf(groups, target or store.folder / NETCDF_EXPORT)
-        return _write_tables(_tables(groups), target or store.folder / CSV_EXPORT)
+            paths = _write_netcdf(without_maps, target or store.folder / NETCDF_EXPORT)
+        else:
+            paths = _write_tables(_tables(without_maps), target or store.folder / CSV_EXPORT)
+        if any("node" in data.dims for data in groups.values()):
+            paths.append(_write_maps(store, groups, target, form))
+        return paths
     except OSError as error:
         raise RunError(f"Can't write the export: {error}") from None
 
@@ -61,6 +68,20 @@ def _write_netcdf(groups: Groups, path: Path) -> list[Path]:
     with replacing(path) as draft:
         xarray.DataTree.from_dict(groups).to_netcdf(draft, engine="netcdf4")
     return [path]
+
+
+def _write_maps(store: Store, groups: Groups, target: Path | None, form: str) -> Path:
+    """Results over a mesh get a file of their own in either format, as map programs read neither tables nor groups."""
+    if target is None:
+        path = store.folder / MAPS_EXPORT
+    elif form == "csv":
+        path = target / MAPS_EXPORT
+    else:
+        path = target.with_name(f"{target.stem}.{MAPS_EXPORT}")
+    remove_drafts(path)
+    with replacing(path) as draft:
+        write_maps(draft, stored_mesh(store), groups)
+    return path
 
 
 def _write_tables(tables: dict[str, pd.DataFrame], folder: Path) -> list[Path]:

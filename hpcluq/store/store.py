@@ -23,6 +23,7 @@ STORE = "store.zarr"
 REPORT = "report.html"
 NETCDF_EXPORT = "results.nc"
 CSV_EXPORT = "csv"
+MAPS_EXPORT = "maps.nc"
 
 
 @dataclass(frozen=True)
@@ -111,8 +112,8 @@ class Store:
 
     def _remove_copies(self, groups: Collection[str]) -> None:
         """The report and the exports in their default places. A user's own files among them stay."""
-        (self.folder / REPORT).unlink(missing_ok=True)
-        (self.folder / NETCDF_EXPORT).unlink(missing_ok=True)
+        for name in REPORT, NETCDF_EXPORT, MAPS_EXPORT:
+            (self.folder / name).unlink(missing_ok=True)
         tables = {table_name(group) for group in groups}
         for path in (self.folder / CSV_EXPORT).glob("*.csv"):
             if path.stem.partition("_by_")[0] in tables:

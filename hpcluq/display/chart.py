@@ -6,11 +6,12 @@ Matplotlib is imported only when something is drawn, as a run without a report s
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hpcluq.display.table import Table
+from hpcluq.display.table import Table, are_dates
 from hpcluq.numerics.arrays import Floats, Mask
 
 if TYPE_CHECKING:
@@ -35,6 +36,23 @@ class Chart:
     caption: str
     figure: "Figure"
     table: Table | None = None
+
+    def __post_init__(self) -> None:
+        for axes in self.figure.axes:
+            if axes.get_xlabel() == "time" and are_dates(*axes.get_xlim()):
+                _label_dates(axes)
+
+
+def _label_dates(axes: "Axes") -> None:
+    """The x axis is in Unix seconds."""
+    from matplotlib import dates
+
+    locator = dates.AutoDateLocator(minticks=3, maxticks=6)
+    ends = [datetime.fromtimestamp(time, UTC) for time in axes.get_xlim()]
+    days = [day for day in locator.tick_values(*ends) if ends[0] <= dates.num2date(day) <= ends[1]]  # type: ignore[arg-type]
+    formatter = dates.ConciseDateFormatter(locator)
+    axes.set_xticks([dates.num2date(day).timestamp() for day in days], formatter.format_ticks(days))
+    axes.set_xlabel(f"{formatter.get_offset()} UTC".strip())
 
 
 def panels(count: int, columns: int = 3, height: float = 2.7) -> tuple["Figure", list["Axes"]]:

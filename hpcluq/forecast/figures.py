@@ -46,7 +46,7 @@ def maps(store: Store, groups: Mapping[str, Group]) -> Iterator[Chart]:
     names = field_names(store)
     if not names:
         return
-    canvas = Canvas.of(stored_mesh(store))
+    canvas = Canvas(stored_mesh(store))
     caption = "Quantiles, the chance of passing each threshold, and the emulator's error. Dry nodes are grey."
     for distribution, group in groups.items():
         for name in names:

@@ -62,7 +62,7 @@ def maps(store: Store, group: Group) -> Iterator[Chart]:
     names = field_names(store)
     if not names:
         return
-    canvas = Canvas.of(stored_mesh(store))
+    canvas = Canvas(stored_mesh(store))
     rows = _leading(group)
     for name in names:
         figure, plots = panels(len(rows), height=3.0)

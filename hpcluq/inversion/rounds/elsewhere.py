@@ -13,7 +13,7 @@ from hpcluq.ensemble.recorded import Recorded, read_recorded
 from hpcluq.ensemble.section import EnsembleSection
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.readers.parameters import find_names
+from hpcluq.readers.names import find_names
 from hpcluq.readers.recording import Recording
 from hpcluq.store.group import Layout
 

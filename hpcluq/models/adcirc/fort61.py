@@ -8,7 +8,7 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
-from hpcluq.readers.array_series import as_numbers
+from hpcluq.readers.calendars import as_numbers
 
 DRY = -99999.0
 NEWLINE = ord("\n")

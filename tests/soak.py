@@ -1,9 +1,11 @@
 """Kill drivers and workers at random moments of every stage, and check that nothing is lost, repeated or changed.
 
+Three studies take turns: the density ratio, rounds with an emulator, and the likelihood's sampler.
+
 Usage: python tests/soak.py [KILLS [SEED]]
 """
 
-import json
+import itertools
 import random
 import subprocess
 import sys
@@ -11,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -18,32 +21,63 @@ import psutil
 
 from hpcluq.store.store import Store
 
-KILLS_A_STUDY = 5
+KILLS_A_RUN = 10
+PATIENCE = 900  # seconds, for a busy machine
+ENSEMBLES = ("predicted", "observed", "rounds")
+GROWING = ("emulator/rounds", "sampler")  # These groups are rewritten as their stages go on.
 MODEL = """
 import time
 import numpy as np
 
-def model(times, c, omega0):
+def wave(times, c, omega0):
+    return 3 * np.exp(-c * times) * np.cos(omega0 * times)
+
+def logged(times, c, omega0, seconds):
     with open("calls", "a") as log:
         print(c, file=log)
-    time.sleep(0.0005)
-    return 3 * np.exp(-c * times) * np.cos(omega0 * times)
+    time.sleep(seconds)
+    return wave(times, c, omega0)
 """
-STUDY = """
-model = { kind = "function", function = "model.py:model", times = { start = 1, stop = 6, count = 2000 }, block = 100 }
+PARAMETERS = """
 parameters.c = { distribution = "uniform", low = 0.1, high = 0.5 }
 parameters.omega0 = { distribution = "uniform", low = 0.5, high = 1.0 }
+model.kind = "function"
+"""
+STUDIES = {
+    "ratio": """
+model.function = "model.py:logged"
+model.constants.seconds = 0.0005
+model.times = { start = 1, stop = 6, count = 2000 }
+model.block = 100
 predicted = { members = 2500 }
 observed = { members = 600, noise = 0.1 }
 dynamics = { clusters = 2 }
 inversion = {}
-"""
+""",
+    "rounds": """
+model.function = "model.py:logged"
+model.constants.seconds = 0.3
+model.times = { start = 1, stop = 6, count = 30 }
+predicted = { members = 8, design = "sobol" }
+observed = { members = 1, noise = 0.02 }
+inversion = { budget = 16, batch = 4, discrepancy = "none" }
+""",
+    "sampler": """
+model.function = "model.py:wave"
+model.vectorised = true
+model.times = { start = 1, stop = 6, count = 200 }
+predicted = { members = 200 }
+observed = { members = 1, noise = 0.05 }
+inversion = {}
+""",
+}
+LONG_STAGES = ("predicted", "rounds", "likelihood")  # They get more of the kills.
 
 
-def start(folder):
+def start(folder, study):
     folder.mkdir(exist_ok=True)
     (folder / "model.py").write_text(MODEL)
-    (folder / "study.toml").write_text(STUDY)
+    (folder / "study.toml").write_text(PARAMETERS + STUDIES[study])
     command = [sys.executable, "-m", "hpcluq", "run", "study.toml", "--out", ".", "--workers", "2", "--no-report"]
     with (folder / "log").open("a") as log:
         return psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
@@ -53,90 +87,152 @@ def workers_of(driver):
     return [worker for server in driver.children() for worker in server.children()]
 
 
-def completed(store):
-    """Every complete block's record, as (stage, block): its chunks' sizes, times and checksums."""
-    found = {}
-    for name in store.attributes.get("stages", []):
-        for index, rows in enumerate(store[name].blocks):
-            if record := store[name].completed(index, rows):
-                found[name, index] = record["chunks"]
-        if not store[name].blocks and store[name].is_complete():
-            found[name, "whole"] = store[name].records.read("variables")["chunks"]
-    return found
-
-
-def calls(folder):
-    return (folder / "calls").read_text().split() if (folder / "calls").exists() else []
-
-
-def kill_during(driver, store, stages, stage, rng):
-    """Returns the victim and the stage that it died in, or None if the run ended first."""
-    before = stages[: stages.index(stage)]
-    with suppress(psutil.Error, IndexError):
-        while driver.poll() is None and not (
-            workers_of(driver) and all(store[name].is_complete() for name in before[-1:])
-        ):
-            time.sleep(0.002)
-        time.sleep(rng.uniform(0, 1.5) if stage == "predicted" else rng.choice([0.02, 0.3]) * rng.random())
-        family, (victim, process) = (
-            driver.children(recursive=True),
-            rng.choice([("driver", driver), ("worker", rng.choice(workers_of(driver)))]),
-        )
-        process.kill()
-        if victim == "driver":
-            driver.wait()
-            deadline = time.monotonic() + 10
-            while any(map(alive, family)):
-                assert time.monotonic() < deadline, "workers outlived their driver"
-                time.sleep(0.02)
-        return victim, next((name for name in stages if not store[name].is_complete()), "after")
-    return None
-
-
 def alive(process):
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
-def disturb(folder, truth, kills, rng):
+@dataclass(frozen=True)
+class Calm:
+    """An undisturbed run: its variables, and for each stage the seconds from the last one's end to its own."""
+
+    study: str
+    variables: dict
+    seconds: dict
+
+    @classmethod
+    def run(cls, folder, study):
+        store = Store(folder)
+        assert start(folder, study).wait(PATIENCE) == 0, (folder / "log").read_text()
+        stages = [name for name in store.expected_stages() if name not in GROWING]
+        ends = [max(path.stat().st_mtime for path in store[name].records.folder.iterdir()) for name in stages]
+        begun = (store[stages[0]].path / "time/zarr.json").stat().st_mtime
+        return cls(study, variables(store), dict(zip(stages, np.abs(np.diff([begun, *ends])), strict=True)))
+
+
+def variables(store):
+    return {
+        (node.path.removeprefix("/"), name): variable.to_numpy()
+        for node in store.tree().subtree
+        for name, variable in node.to_dataset(inherit=False).variables.items()
+    }
+
+
+def completed(store):
+    """Every complete block's record, as (stage, block): its chunks' sizes, times and checksums."""
+    records = {}
+    for name in set(store.attributes.get("stages", [])) - set(GROWING):
+        for index, rows in enumerate(store[name].blocks):
+            record = store[name].completed(index, rows)
+            if record:
+                records[name, index] = record["chunks"]
+        whole = store[name].records.read("variables")
+        if whole and store[name].attributes and not store[name].blocks:
+            records[name, "whole"] = whole["chunks"]
+    return records
+
+
+def calls(folder):
+    return (folder / "calls").read_text().split() if (folder / "calls").exists() else []
+
+
+def current_stage(store, calm):
+    if store["sampler"].attributes:
+        return "sampler"
+    if "rounds" in calm.seconds and store["observed"].is_complete() and not store["emulator/choice"].attributes:
+        return "rounds"
+    return next((name for name in calm.seconds if not store[name].is_complete()), "after")
+
+
+def kill_during(driver, store, calm, stage, share, rng):
+    """Wait for the stage, and up to this share of it. Returns the victim and its stage, or None if the run ended."""
+    stages = list(calm.seconds)
+    before = stages[: stages.index(stage)][-1:]
+    with suppress(psutil.Error, IndexError):
+        while driver.poll() is None and not (workers_of(driver) and all(store[name].is_complete() for name in before)):
+            time.sleep(0.01)
+        if stage == "likelihood" and calm.study == "sampler":
+            while driver.poll() is None and not (store["sampler"].attributes or store[stage].attributes):
+                time.sleep(0.01)
+        time.sleep(rng.uniform(0, share * max(calm.seconds[stage], 0.05)))
+        family = driver.children(recursive=True)
+        victim, process = rng.choice([("driver", driver), ("worker", rng.choice(workers_of(driver)))])
+        process.kill()
+        if victim == "driver":
+            driver.wait()
+            deadline = time.monotonic() + 60
+            while any(map(alive, family)):
+                assert time.monotonic() < deadline, "workers outlived their driver"
+                time.sleep(0.02)
+        return victim, current_stage(store, calm)
+    return None
+
+
+def disturb(folder, calm, kills, rng):
     """One study from start to end, with up to `kills` kills. Returns them."""
-    store, stages = Store(folder), json.loads(truth.attrs["stages"])
-    driver, made, checkpoints = start(folder), [], []
-    for stage in sorted(rng.sample(stages, kills), key=stages.index):
-        if kill := kill_during(driver, store, stages, stage, rng):
+    store = Store(folder)
+    stages = list(calm.seconds)
+    weights = [4 if name in LONG_STAGES else 1 for name in stages]
+    targets = sorted(rng.choices(stages, weights, k=kills), key=stages.index)
+    driver = start(folder, calm.study)
+    made = []
+    checkpoints = []
+    for stage in targets:
+        kill = kill_during(driver, store, calm, stage, 1 / targets.count(stage), rng)
+        if kill:
             made.append(kill)
             checkpoints.append((completed(store), len(calls(folder))))
-            driver = start(folder) if kill[0] == "driver" else driver
-    assert driver.wait(120) == 0, (folder / "log").read_text()
+        if kill and kill[0] == "driver":
+            driver = start(folder, calm.study)
+    assert driver.wait(PATIENCE) == 0, (folder / "log").read_text()
+    check_results(variables(store), calm.variables)
+    check_nothing_repeated(store, checkpoints)
+    return made
 
-    tree, final, called = store.tree(), completed(store), calls(folder)
-    for name in "predicted", "observed":
-        np.testing.assert_array_equal(tree[name].series, truth[name].series)
-    np.testing.assert_allclose(tree["inversion"].weight, truth["inversion"].weight, rtol=1e-9)
+
+def check_results(results, truth):
+    assert results.keys() == truth.keys()
+    for key, values in results.items():
+        if key[0] in ENSEMBLES or values.dtype.kind != "f":
+            np.testing.assert_array_equal(values, truth[key], str(key))
+        else:
+            np.testing.assert_allclose(values, truth[key], rtol=1e-9, atol=1e-12, err_msg=str(key))
+
+
+def check_nothing_repeated(store, checkpoints):
+    final = completed(store)
+    called = calls(store.folder)
     for blocks, count in checkpoints:
         later = set(map(float, called[count:]))
         for (name, index), chunks in blocks.items():
             assert final[name, index] == chunks, f"{name} block {index} was written again"
-            if name in ("predicted", "observed"):
-                own = tree[name].parameters[store[name].blocks[index], 0].to_numpy()
+            if name in ENSEMBLES:
+                own = store[name].read("parameters", store[name].blocks[index])[:, 0]
                 assert later.isdisjoint(own), f"{name} block {index} was computed again"
-    return made
 
 
-def soak(folder, kills, seed):
-    rng, made = random.Random(seed), []
-    assert start(folder / "calm").wait(300) == 0, (folder / "calm/log").read_text()
-    truth = Store(folder / "calm").tree().load()
+def soak(folder, kills, seed, studies=("rounds", "sampler", "ratio"), kills_a_run=KILLS_A_RUN):
+    """Returns each kill's victim and stage."""
+    rng = random.Random(seed)
+    calm_runs = {}
+    made = []
+    turns = itertools.cycle(studies)
     while len(made) < kills:
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            made += disturb(Path(scratch), truth, min(KILLS_A_STUDY, kills - len(made)), rng)
+        study = next(turns)
+        if study not in calm_runs:
+            calm_runs[study] = Calm.run(folder / study, study)
+        scratch = Path(tempfile.mkdtemp(dir=folder))
+        latest = disturb(scratch, calm_runs[study], min(kills_a_run, kills - len(made)), rng)
+        made += latest
+        print(f"{len(made)} kills; {study}: {latest}", flush=True)
     return made
 
 
 if __name__ == "__main__":
+    kill_count = int(sys.argv[1]) if len(sys.argv) > 1 else 100
+    seed = int(sys.argv[2]) if len(sys.argv) > 2 else 0
     with tempfile.TemporaryDirectory() as top:
-        kills, seed = [*map(int, sys.argv[1:]), *(100, 0)[len(sys.argv) - 1 :]]
-        victims, moments = zip(*soak(Path(top), kills, seed), strict=True)
+        victims, moments = zip(*soak(Path(top), kill_count, seed), strict=True)
     print(f"Every study resumed to the undisturbed result after {len(victims)} kills.")
     print(dict(Counter(victims)), dict(Counter(moments)), sep="\n")

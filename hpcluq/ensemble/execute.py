@@ -1,7 +1,7 @@
 """Run a program's members into the store.
 
 A few members go first. They show the output's times and a member's cost and, if they all fail alike, that the rest
-would too. The others are not held back for more than a few seconds.
+would too. The others are held back for some seconds at most.
 """
 
 import re
@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcluq.engine.job import Job, block_size
-from hpcluq.ensemble.block import BLOCK_SECONDS, run_block
+from hpcluq.ensemble.block import BLOCK_SECONDS, WARM_UP_SECONDS, Block, run_block
 from hpcluq.ensemble.ensemble import Ensemble, Loss, check_noise
 from hpcluq.ensemble.member import ProgramRecipe
 from hpcluq.ensemble.member_jobs import MemberJobs
@@ -130,7 +131,7 @@ class Executed(Simulated):
 
     def run_missing(self, job: Job) -> None:
         placed = self.resolved(job.store)
-        status = job.store[self.name].peek("status")
+        status = placed._sound_status(job.store[self.name])
         wanted = status != DONE if job.retry else status == PENDING
         missing = np.flatnonzero(wanted).tolist()
         if missing:
@@ -138,6 +139,16 @@ class Executed(Simulated):
         if missing and self.recipe.model.launch == "jobs":
             placed._run_as_jobs(job, missing)
         Simulated.run_missing(placed, job)
+
+    def _sound_status(self, group: Group) -> NDArray[np.int8]:
+        """Each member's status, but pending where damage has cost the store its result."""
+        status = group.peek("status")
+        for index, rows in enumerate(group.blocks):
+            if (status[rows] != PENDING).any() and not group.records.read(index):
+                block = Block(group, index, rows, self.parameters[rows], self.recipe.shape)
+                block.recover()
+                status[rows] = block.status
+        return status
 
     def _recipe_for(self, job: Job) -> Recipe:
         """A program has a process of its own already."""
@@ -174,7 +185,9 @@ class Executed(Simulated):
         job.progress(self.name, 0, self.members)
         job.submit(self.name, bool).result()  # Waiting for a worker is not the model's cost.
         started = {member: job.submit(self.name, _run_member, *arguments(member)) for member in self._probes}
-        if not wait(started.values(), PILOT_PATIENCE).not_done:
+        # For many members, it is worth waiting out a slow first start, which would give each a block of its own.
+        patience = WARM_UP_SECONDS if self.members > LARGEST_BLOCK else PILOT_PATIENCE
+        if not wait(started.values(), patience).not_done:
             results = {member: future.result() for member, future in started.items()}
             self._stop_if_hopeless(results)
             outputs = {member: result for member, result in results.items() if isinstance(result, Output)}

@@ -52,6 +52,9 @@ class Simulated(Ensemble):
         stage = self.stage if IDENTITY in group.attributes["settings"] else self._former_stage
         return stage.fingerprint["settings"]
 
+    def has_the_model_of(self, group: Group) -> bool:
+        return self._comparable_settings(group).get("model") == group.attributes["settings"]["model"]
+
     def resolved(self, store: Store) -> Self:
         """With its members' folders beside the store."""
         return replace(self, recipe=replace(self.recipe, root=store.folder / MEMBERS_FOLDER / self.name))

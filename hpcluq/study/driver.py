@@ -18,10 +18,10 @@ from hpcluq.engine.job import Job, Observer
 from hpcluq.ensemble.ensemble import holds_simulations
 from hpcluq.ensemble.fresh import finish_afresh, start_afresh
 from hpcluq.ensemble.rounds import ROUNDS, Rounds, plan_file
-from hpcluq.ensemble.simulate import AllFailedError
+from hpcluq.ensemble.simulate import AllFailedError, Simulated
 from hpcluq.ensemble.watch import Stamp, paths_in, stamp
 from hpcluq.errors import InputError, RunError
-from hpcluq.store.group import DamagedError
+from hpcluq.store.group import DamagedError, Group
 from hpcluq.store.lock import own
 from hpcluq.store.store import Store
 from hpcluq.study.plan import Plan
@@ -205,17 +205,19 @@ def _remove_unplanned(plan: Plan, job: Job) -> None:
     """Simulations stay, in case the study asks for them again, unless they are another model's and may be discarded."""
     store = job.store
     planned_before = store.attributes.get("stages", [])
-    for name, attributes in store.stages().items():
+    for name in store.stages():
         if name in plan.stage_names:
             continue
-        kept = holds_simulations(store[name])
-        if kept and job.discard:
-            kept = attributes["settings"]["model"] == store["predicted"].attributes.get("settings", {}).get("model")
-            kept |= name == ROUNDS and plan_file(store).exists()
+        kept = holds_simulations(store[name]) and not (job.discard and _is_another_models(plan, store[name]))
         if name in planned_before or not kept:
             store.remove_derived(name)
         if not kept:
             store[name].remove()
+
+
+def _is_another_models(plan: Plan, group: Group) -> bool:
+    predicted = plan.inputs.predicted
+    return isinstance(predicted, Simulated) and not predicted.has_the_model_of(group)
 
 
 def _run_stages(plan: Plan, job: Job) -> None:

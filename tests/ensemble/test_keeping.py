@@ -13,7 +13,7 @@ from soak import alive
 
 from hpcluq import InputError, RunError
 from hpcluq.engine.job import Job
-from hpcluq.ensemble import block, shared, simulate
+from hpcluq.ensemble import block, recipe, shared, simulate
 from hpcluq.ensemble.recipe import member_seeds
 from hpcluq.ensemble.rounds import Rounds
 from hpcluq.report.export import export
@@ -188,6 +188,14 @@ def test_output_that_repeats_a_time_is_a_jump_and_one_that_goes_back_is_named(be
     assert "times go back, from 2 to 1" in members.failures()[1]
 
 
+def test_whole_numbers_arrive_whole(bench):
+    rows = [40, 2**53 + 1]
+    members = bench.run(bench.program("echo 1 $(( {{ k }} % 1000 )) > out.txt", rows))
+    assert values(members) == [40, 993]
+    members = bench.run(bench.function("return [len(range(k % 1000))]", rows), bench.folder / "other")
+    assert values(members) == [40, 993]
+
+
 def test_seeds_are_distinct_and_the_same_for_programs_and_functions(bench):
     seeds = np.concatenate([member_seeds(np.arange(300_000), 5, name) for name in ("predicted", "observed", "rounds")])
     assert len(set(seeds.tolist())) == len(seeds)
@@ -225,8 +233,6 @@ def test_a_chunk_follows_the_members_present(bench):
 
 
 def test_a_leak_is_not_the_members_failure(bench, monkeypatch):
-    from hpcluq.ensemble import recipe
-
     monkeypatch.setattr(recipe, "_memory", recipe._ProcessMemory())
     body = "f.calls = getattr(f, 'calls', 0) + 1; return k * times if f.calls < 4 else bytes(2**60)"
     assert values(bench.run(bench.function(body, [1.5, 2.5, 3.5, 4.5, 5.5]))) == [1.5, 2.5, 3.5, 4.5, 5.5]
@@ -285,3 +291,22 @@ def test_older_folders_are_adopted_and_then_survive_a_comment(bench, monkeypatch
     shutil.rmtree(bench.out / "store.zarr")
     np.testing.assert_array_equal(bench.run(study).series()[..., 0], before)
     assert not (bench.out / "ran").exists()
+
+
+def test_a_damaged_chunk_and_a_purged_folder_cost_that_member_alone(bench):
+    study = bench.program(ECHO, links=[bench.write("mesh", "")])
+    bench.run(study)
+    (bench.out / "store.zarr/predicted/series/c.0.0").unlink()
+    (bench.out / "members/predicted/000000/out.txt").unlink()
+    shutil.rmtree(bench.out / "members/shared")
+    assert values(bench.run(study)) == [1.5, 2.5, 3.5]
+    assert bench.ran() == ["0", "1", "2", "0"]
+
+
+def test_an_ensemble_that_the_study_drops_stays_until_its_model_is_discarded(bench):
+    study = bench.function("return k * times")
+    bench.run(study | {"observed": study["predicted"]})
+    bench.run(bench.function("return k * times", [4.5]), discard=True)
+    assert Store(bench.out)["observed"].is_complete()
+    bench.run(bench.function("return 2 * k * times"), discard=True)
+    assert not Store(bench.out)["observed"].attributes

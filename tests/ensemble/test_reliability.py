@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from conftest import ROOT, command, run, uniform
 from distributed import Client, LocalCluster
-from running import listening, until
+from running import MPIEXEC, listening, needs_mpi, until
 from soak import alive, soak
 
 from hpcluq import RunError
@@ -25,7 +25,7 @@ SELKOV = ROOT / "configs/selkov.toml"
 
 
 def test_a_short_soak(tmp_path):
-    assert {victim for victim, _ in soak(tmp_path, kills=8, seed=1)} == {"driver", "worker"}
+    assert {victim for victim, _ in soak(tmp_path, 8, 1, ["ratio", "rounds"], kills_a_run=4)} == {"driver", "worker"}
 
 
 def test_two_workers_and_a_running_scheduler_agree_with_one_worker(tmp_path, assert_same_as_one_worker):
@@ -220,3 +220,18 @@ def test_check_tries_a_member_and_stores_nothing(slow):
     assert "trial member failed: ValueError" in command(
         "check", slow.file, "--set", "model.constants.seconds=-1", status=1
     )
+
+
+@needs_mpi
+def test_a_member_that_kills_its_rank_is_named_and_passed(write, slow):
+    write("m.py", "import os\ndef f(t, k):\n    if k == 3: os.abort()\n    return k * t")
+    write("k.csv", "k\n1\n2\n3\n4\n5\n6")
+    model = 'model = { kind = "function", function = "m.py:f", times = [1], block = 2 }'
+    study = write("crash.toml", f'{model}\npredicted.table = "k.csv"')
+    arguments = "run", study, "--out", slow.out, "--no-report", "--cluster", "mpi"
+    assert slow.start(*arguments, launcher=(MPIEXEC, "-n", "2")).wait(200) != 0
+    again = slow.start(*arguments, launcher=(MPIEXEC, "-n", "2"))
+    assert "these predicted members: 2 to 3" in again.communicate(timeout=200)[0]
+    (failure,) = slow.status()["failures"]
+    assert (again.returncode, slow.done(), failure["member"]) == (0, 5, 2)
+    assert "crashed its process" in failure["reason"]

@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 import xarray
 from conftest import DATA, ROOT, command, run, shipped, small
+from ensemble.bench import Bench
 
+from hpcluq.report.export import export
 from hpcluq.store.store import Store
 
 
@@ -56,3 +58,28 @@ def test_a_store_of_format_1_opens_whole_and_keeps_its_members(tmp_path):
     written = (store.path / "predicted/series/c.0.0").stat().st_mtime_ns
     run(tmp_path / "study.toml", tmp_path)
     assert (store.path / "predicted/series/c.0.0").stat().st_mtime_ns == written
+
+
+def test_a_parameter_named_like_another_column_gets_a_name_of_its_own(tmp_path):
+    bench = Bench(tmp_path)
+    study = bench.function("return k * times", arguments="k, status, parameter_status")
+    bench.table(k=[1.5], status=[2.5], parameter_status=[3.5])
+    bench.run(study)
+    (table,) = export(Store(bench.out), None, "csv", series=False)
+    assert table.read_text() == "member,status,k,parameter_parameter_status,parameter_status\n0,1,1.5,2.5,3.5\n"
+
+
+def test_an_export_that_is_interrupted_replaces_nothing(tmp_path, monkeypatch):
+    bench = Bench(tmp_path)
+    bench.run(bench.function("return k * times"))
+    earlier = {bench.write(f"to/{name}.csv", "earlier") for name in ("predicted", "predicted_by_member_time")}
+
+    def write_half(table, path, **options):
+        path.write_text("half")
+        if "series" in table:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(pd.DataFrame, "to_csv", write_half)
+    with pytest.raises(KeyboardInterrupt):
+        export(Store(bench.out), tmp_path / "to", "csv", series=True)
+    assert {path: path.read_text() for path in (tmp_path / "to").iterdir()} == dict.fromkeys(earlier, "earlier")

@@ -1,4 +1,4 @@
-"""What a user must know of members that failed."""
+"""What a user must know of members that failed, and of channels that gave nothing."""
 
 from collections import Counter
 
@@ -6,13 +6,37 @@ import numpy as np
 
 from hpcluq.display.finding import Finding
 from hpcluq.ensemble.members import FAILED, Members
-from hpcluq.numerics.arrays import Ints, Mask
+from hpcluq.numerics.arrays import Ints, Mask, blocks
 
 NAMED = 5  # A sentence names this many members, and counts the rest.
+READ_AT_ONCE = 64  # members, which bounds the memory that long series take
 FALSE_ALARMS = 0.01  # How often members that are spread at random may be said to cluster.
 
 
 def failure_findings(members: Members) -> list[Finding]:
+    return _failed_members(members) + _empty_channels(members)
+
+
+def _empty_channels(members: Members) -> list[Finding]:
+    """Analyses leave such a channel out, though the user may have observations of it."""
+    done = members.done()
+    if members.name != "predicted" or len(done) == 0 or len(members.channels) < 2:
+        return []
+    empty = np.isnan(members.series(done[:1])).all(axis=(0, 1))
+    for rows in blocks(len(done), READ_AT_ONCE):
+        if not empty.any():  # Nearly always the first member shows this, and no other is read.
+            return []
+        empty &= np.isnan(members.series(done[rows])).all(axis=(0, 1))
+    return [
+        Finding(
+            f"No predicted member has any value of the channel '{members.channels[index]}', so it informs nothing.",
+            "A station may lie outside the mesh, or stay dry.",
+        )
+        for index in np.flatnonzero(empty)
+    ]
+
+
+def _failed_members(members: Members) -> list[Finding]:
     reasons = members.failures()
     if not reasons:
         return []

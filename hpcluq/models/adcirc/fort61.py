@@ -47,7 +47,7 @@ def _read_text(path: Path, as_planned: bool) -> Stations:
 
     with path.open("rb") as file:
         header = _read_header(file, path.name)
-        text = np.frombuffer(file.read(), np.uint8)
+        text = np.fromfile(file, np.uint8)
     if len(text) == 0 or text[-1] != NEWLINE:
         raise InputError(f"{path.name} is cut short.")
     width = 2 + 2 * header.stations

@@ -18,6 +18,8 @@ from models.adcirc.cases import CONFIGS, control, inlet, member_files, real, rec
 from hpcluq import InputError, RunError
 from hpcluq.models.adcirc.fort61 import read_fort61
 from hpcluq.models.adcirc.fortran_text import parse_numbers
+from hpcluq.store.store import Store
+from hpcluq.study.analyses import all_findings
 
 
 def one_run(folder, model, slope=0.067, cap=0.0025):
@@ -47,7 +49,7 @@ def replay(samples, tmp_path, monkeypatch):
         )
         (tmp_path / "adcirc").chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-        return one_run(tmp_path, inlet(**model))
+        return one_run(tmp_path, inlet(edit={"WTIMINC": 14400}, **model))  # The stress is not read, so it is brief.
 
     return replay
 
@@ -100,11 +102,14 @@ def test_replayed_failures_are_named(replay, case, options, reason):
         replay(case, **options)
 
 
-def test_a_replayed_station_outside_the_mesh_is_a_gap_and_the_others_count(replay, samples):
+def test_a_replayed_station_outside_the_mesh_is_a_gap_and_the_others_count(replay, samples, tmp_path):
     series = replay("station_outside").series[0].to_numpy()
     truth = np.array(list(records(samples / "station_outside.fort.61").values()))
     np.testing.assert_allclose(series[:, :2], truth[:, :2], rtol=1e-15)
     assert np.isnan(series[:, 2]).all()
+    (finding,) = all_findings(Store(tmp_path / "out"))
+    assert "channel '3'" in str(finding)
+    assert "outside the mesh" in str(finding)
 
 
 def test_a_file_without_its_header_gives_the_same_records(samples, tmp_path):

@@ -77,9 +77,10 @@ class Cohort:
         observations = self.problem.observations
         errors = self.problem.errors
         with np.errstate(all="ignore"):
-            whitened = self._whitener(errors.residuals(observations.value, predicted, self._dispersion) - self._offset)
+            residuals = errors.residuals(observations.value, predicted, self._dispersion)
+            whitened = self._whitener(residuals - self._offset)
             total = -0.5 * observations.sum_by_series(whitened * whitened)
-            log_factors = errors.log_factors(observations.value, predicted, self._dispersion)
+            log_factors = errors.log_factors(residuals, predicted, self._dispersion)
             if log_factors is not None:
                 total += observations.sum_by_series(log_factors)
             if len(self.modes):

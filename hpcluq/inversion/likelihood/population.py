@@ -31,6 +31,7 @@ LONGEST_SHARED_STEP = 0.5
 FITTING_DRAWS = 8000  # over all series, in a round
 FINAL_DRAWS = 16_000
 SHARED_SWEEPS = 400  # A shared parameter has only one draw in each sweep.
+FEW_VALUES = 50_000  # Such sparse series mix slowly and cost little, so their chains are run twice as long.
 BLOCK_SWEEPS = 16  # for the series that the population was not fitted to
 
 
@@ -95,9 +96,12 @@ def fit(problem: Problem, predictor: Predictor, seed: int, rough: bool = False) 
     sweeps = _sweeps(FINAL_DRAWS, len(scores), 32, 1000)
     if shared.any():
         sweeps = max(sweeps, SHARED_SWEEPS)
-    last = _run(cohort, scores, population, noise_model, sweeps // (4 if rough else 1), rng)
+    thinning = 2 if len(observations) <= FEW_VALUES and sweeps < SHARED_SWEEPS and not rough else 1
+    last = _run(cohort, scores, population, noise_model, thinning * sweeps // (4 if rough else 1), rng)
     information[shared] = 1 - last.scores[0][:, shared].var(axis=0)
-    return PopulationFit(last.population, used, last.scores, Noise.stack(last.noises), np.clip(information, 0, 1))
+    return PopulationFit(
+        last.population, used, last.scores[:, ::thinning], Noise.stack(last.noises), np.clip(information, 0, 1)
+    )
 
 
 def _sweeps(draws: int, series: int, least: int, most: int) -> int:

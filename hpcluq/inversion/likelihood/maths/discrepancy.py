@@ -109,8 +109,8 @@ class ChannelModel:
 
     def _forms(self, grid: Grid, values: Floats, intervals: Floats, predicted: Floats) -> _Forms:
         residuals = self.errors.residuals(values, predicted, grid.dispersion)
-        log_factor = np.zeros(len(predicted))
-        log_factors = self.errors.log_factors(values, predicted, grid.dispersion)
+        log_factor = np.full(len(predicted), self.errors.log_constant(values, grid.dispersion))
+        log_factors = self.errors.log_factors(residuals, predicted, grid.dispersion)
         if log_factors is not None:
             log_factor += log_factors.sum(axis=-1)
         if len(grid.power) == 1 and grid.power[0] == 0:

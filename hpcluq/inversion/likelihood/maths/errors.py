@@ -8,6 +8,7 @@ from scipy.special import betaln, xlogy
 from hpcluq.numerics.arrays import Floats
 
 LEAST_MEAN_COUNT = 1e-9  # A solver's rounding may take a mean count to zero, or below.
+RARE_COUNT = 0.1
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,13 @@ class Errors:
     def residuals(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
         return self.stabilised(values) - self.stabilised(predicted)
 
-    def log_factors(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats | None:
-        """What each value adds to the residuals' log density to give its own. None if that is a constant."""
+    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats | None:
+        """What each value adds to the residuals' log density to give its own. None if the prediction has no say."""
         return None
+
+    def log_constant(self, values: Floats, dispersion: float) -> float:
+        """What all the values add beside that, if it depends on the dispersion."""
+        return 0.0
 
     def slopes(self, values: Floats, dispersion: Floats | float) -> Floats:
         """How fast a residual falls as its prediction rises, where they agree."""
@@ -75,7 +80,7 @@ class Proportional(Errors):
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             return values / predicted - 1
 
-    def log_factors(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
+    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
         return -self.stabilised(predicted)
 
     def slopes(self, values: Floats, dispersion: Floats | float) -> Floats:
@@ -85,7 +90,8 @@ class Proportional(Errors):
 class Counts(Errors):
     """Negative binomial, with variance mean + (dispersion · mean)². As the dispersion goes to zero, that is Poisson.
 
-    The residuals are deviance residuals, so that without a discrepancy the likelihood is exact.
+    The residuals are deviance residuals, moved to have a mean of zero, as an offset would otherwise always seem to help.
+    Without a discrepancy the likelihood is exact. With one, it is close to a Gaussian copula's.
     """
 
     name = "counts"
@@ -104,16 +110,26 @@ class Counts(Errors):
         with np.errstate(divide="ignore", invalid="ignore"):
             half_deviance = xlogy(values, values) - values * np.log(mean)
             half_deviance -= (values + size) * np.log1p(excess / (mean + size))
-        return np.copysign(np.sqrt(2 * np.maximum(half_deviance, 0)), excess)
+        return np.copysign(np.sqrt(2 * np.maximum(half_deviance, 0)), excess) + _shortfall(mean, dispersion)
 
-    def log_factors(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
-        """The log probability of each count, were it its own mean."""
-        size = 1 / np.square(dispersion)
+    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
+        shortfall = _shortfall(np.maximum(predicted, LEAST_MEAN_COUNT), dispersion)
+        return shortfall * (residuals - shortfall / 2)
+
+    def log_constant(self, values: Floats, dispersion: float) -> float:
+        """The log probability of the counts, were each its own mean."""
+        size = 1 / dispersion**2
         log_ways = -betaln(size, values + 1) - np.log(values + size)
-        return log_ways - size * np.log1p(values / size) + xlogy(values, values / (values + size))
+        return float((log_ways - size * np.log1p(values / size) + xlogy(values, values / (values + size))).sum())
 
     def slopes(self, values: Floats, dispersion: Floats | float) -> Floats:
         return 1 / np.sqrt(values + 0.5 + np.square(dispersion * values))
+
+
+def _shortfall(mean: Floats, dispersion: Floats | float) -> Floats:
+    """How far a deviance residual's mean is below zero: a sixth of the skewness, fading where most counts are zero."""
+    excess = np.square(dispersion) * mean
+    return (1 + 2 * excess) / 6 * np.sqrt(mean / (1 + excess)) / (mean + RARE_COUNT)
 
 
 ERRORS = {kind.name: kind for kind in (Errors(), Lognormal(), Proportional(), Counts())}

@@ -24,6 +24,7 @@ CLEAR = 4.0  # standard errors
 LARGER_NOISE = 1.3  # times the stated
 UNEXPLAINED = 0.5  # A channel is not explained if this share of its variance is left as a smooth residual.
 GROWING_NOISE = 2.0  # The noise at the upper third of the predictions, over that at the lower.
+CONFOUNDED = 0.8  # The share of a parameter's variance that goes with an offset.
 EDGE = 2.5  # A normal score that only 0.6% of the initial distribution passes,
 BOUND = 3.5  # and one that is all but on its bound.
 MOST_AT_EDGE = 0.1  # of a population's series
@@ -90,7 +91,8 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
     """`is_exact` says whether the predictions are the model's own, so that residuals hold no other error."""
     problem = reading.problem
     names = reading.reader.names
-    yield from _discrepancy(problem, names, answer.noise)
+    yield from _discrepancy(problem, names, answer.noise, fit)
+    yield from _overstated(problem, names, answer.noise)
     yield from _unexplained(problem, names, answer.noise, fit)
     if not problem.discrepancy and is_exact:
         yield from _broken_assumptions(problem, names, fit)
@@ -98,7 +100,7 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
         yield from _growing_noise(names, answer.noise, fit)
 
 
-def _discrepancy(problem: Problem, names: list[str], noise: Noise) -> Iterator[Finding]:
+def _discrepancy(problem: Problem, names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding]:
     typical = noise.typical()
     has_offset = (noise.offset_size > 0).mean(axis=0) >= LIKELY
     if has_offset.any():
@@ -107,6 +109,7 @@ def _discrepancy(problem: Problem, names: list[str], noise: Noise) -> Iterator[F
         )
         yield Finding(f"The observations are offset from the model, by about {offsets}. The result allows for that.")
     is_correlated = (noise.correlated > 0).mean(axis=0) >= LIKELY
+    is_correlated &= _is_correlated(fit, fit.residuals - typical.offset[fit.observations.channel], CLEAR / 2)
     if is_correlated.any():
         yield Finding(
             f"The residuals of {_listed(names, is_correlated)} are correlated in time, as when a model lacks a "
@@ -117,6 +120,17 @@ def _discrepancy(problem: Problem, names: list[str], noise: Noise) -> Iterator[F
         factor = (typical.white[is_larger] / problem.stated_noise[is_larger]).max()
         yield Finding(
             f"The noise in {_listed(names, is_larger)} is up to {factor:.2g} times that stated, and is taken so."
+        )
+
+
+def _overstated(problem: Problem, names: list[str], noise: Noise) -> Iterator[Finding]:
+    typical = noise.typical()
+    totals = np.hypot(typical.white, typical.correlated)
+    is_smaller = LARGER_NOISE * totals < problem.stated_noise
+    if is_smaller.any() and not isinstance(problem.errors, Counts):
+        factor = (totals[is_smaller] / problem.stated_noise[is_smaller]).min()
+        yield Finding(
+            f"The noise in {_listed(names, is_smaller)} is only {factor:.2g} times that stated, and is taken so."
         )
 
 
@@ -133,9 +147,9 @@ def _channel_means(fit: Fit, terms: Floats) -> Floats:
     return np.bincount(owners, terms[np.isfinite(terms)], channels) / np.maximum(np.bincount(owners, None, channels), 1)
 
 
-def _is_correlated(fit: Fit, residuals: Floats) -> Mask:
+def _is_correlated(fit: Fit, residuals: Floats, standard_errors: float = CLEAR - 1) -> Mask:
     counts = np.bincount(fit.observations.channel, minlength=len(fit.observations.outputs))
-    return _lagged_products(fit, residuals) * np.sqrt(counts) > (CLEAR - 1) * _channel_means(fit, residuals**2)
+    return _lagged_products(fit, residuals) * np.sqrt(counts) > standard_errors * _channel_means(fit, residuals**2)
 
 
 def _unexplained(problem: Problem, names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding]:
@@ -184,6 +198,24 @@ def _growing_noise(names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding
     if grows.any():
         sentence = f"The noise in {_listed(names, grows)} grows with the value, which normal errors do not."
         yield Finding(sentence, 'Try [inversion] errors = "proportional", "lognormal" or "counts".')
+
+
+def confounding_findings(names: list[str], answer: Answer) -> Iterator[Finding]:
+    """One record's noise is drawn at its first draws, so the two can be correlated."""
+    offsets = answer.noise.offset
+    if answer.population or not offsets.any():
+        return
+    draws = answer.draws[0, : len(offsets)]
+    centred = draws - draws.mean(axis=0)
+    offsets = offsets - offsets.mean(axis=0)
+    scales = np.outer(np.square(centred).sum(axis=0), np.square(offsets).sum(axis=0))
+    is_confounded = (np.square(centred.T @ offsets) > CONFOUNDED * scales).any(axis=1)
+    if is_confounded.any():
+        yield Finding(
+            f"The data can't tell {_listed(names, is_confounded)} from an offset of the observations, which makes "
+            "the intervals far wider.",
+            'If the observations have no offset and the model is exact, set [inversion] discrepancy = "none".',
+        )
 
 
 def edge_findings(problem: Problem, names: list[str], draws: Floats) -> Iterator[Finding]:

@@ -153,6 +153,7 @@ def _layout(results: Results, reading: Reading, answer: Answer | None, predictor
     if obstacle is None:
         judgements = [
             *findings.fit_findings(reading, answer, fit, is_exact=predictor is None or predictor.error is None),
+            *findings.confounding_findings(names, answer),
             *findings.edge_findings(problem, names, answer.draws),
             *findings.failure_findings(predicted, problem, answer.draws.reshape(-1, len(names))),
         ]

@@ -31,7 +31,7 @@ LONGEST_SHARED_STEP = 0.5
 FITTING_DRAWS = 8000  # over all series, in a round
 FINAL_DRAWS = 16_000
 SHARED_SWEEPS = 400  # A shared parameter has only one draw in each sweep.
-FEW_VALUES = 50_000  # Such sparse series mix slowly and cost little, so their chains are run twice as long.
+FEW_VALUES = 50_000  # Such sparse series mix slowly and cost little, so their chains are run for longer.
 BLOCK_SWEEPS = 16  # for the series that the population was not fitted to
 
 
@@ -186,7 +186,8 @@ def draw_series(cohort: Cohort, population: Population, pool: Floats, rng: np.ra
     used = ~search.is_outlying(cohort.problem, cohort.corrected(predicted, variance, rng))
     moves = Moves(Guide.of(cohort.linearise(scores), population, shared, rng), population, shared, rng)
     draws = []
-    for _ in range(WARM_UP + BLOCK_SWEEPS):
+    sweeps = BLOCK_SWEEPS * (3 if len(cohort.problem.observations) <= FEW_VALUES else 1)
+    for _ in range(WARM_UP + sweeps):
         state = moves.own(state, cohort.log_likelihood)
         draws.append(state.scores)
     return used & np.isfinite(state.log_likelihood), np.stack(draws[WARM_UP:], axis=1)

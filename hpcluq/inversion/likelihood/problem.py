@@ -13,6 +13,7 @@ from hpcluq.models.predictor import ErrorModes, Predictor
 from hpcluq.numerics.arrays import Floats, Mask
 
 BATCH_VALUES = 2**21  # Outputs, or predicted values, that are held at once.
+AMPLE_VALUES = 200  # for each channel. They give its noise to 5%.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,12 @@ class Problem:
         return Interpolation.to(self.observations, times, self.errors.positive)
 
     def noise_model(self, fine: bool = False) -> NoiseModel:
-        return NoiseModel.of(self.observations, self.errors, self.stated_noise, self.discrepancy, fine)
+        """A population with many more values than parameters shows its noise better than any statement could."""
+        stated = self.stated_noise
+        spare = np.maximum(self.observations.counts - len(self.initial), 0).sum()
+        if self.discrepancy and not self.is_record and spare >= AMPLE_VALUES * len(stated):
+            stated = np.where(np.bincount(self.observations.channel, minlength=len(stated)) < AMPLE_VALUES, stated, 0.0)
+        return NoiseModel.of(self.observations, self.errors, stated, self.discrepancy, fine)
 
     def without_discrepancy(self) -> "Problem":
         """With white noise of whatever size the residuals have, which is quick to judge and never far off."""

@@ -70,7 +70,7 @@ def record_answer(likelihood: RecordLikelihood, swarm: Swarm, seed: int) -> Answ
     return Answer(
         draws=draws[None],
         used=np.ones(problem.observations.series_count, bool),
-        noise=likelihood.draw_noise(swarm.draws[-NOISE_DRAWS:], stream(seed, "likelihood", "noise")),
+        noise=likelihood.draw_noise(swarm.draws[:NOISE_DRAWS], stream(seed, "likelihood", "noise")),
         outputs=outputs,
         effective_size=swarm.effective_draws,
         variables={"model_calls": ((), swarm.calls)},

@@ -39,14 +39,15 @@ def test_the_likelihood_is_the_sum_over_the_grid_of_dense_normal_densities(state
     observations = ragged(rng, channels=1)
     predicted = rng.normal(size=(3, len(observations))) + np.array([[0], [1], [5]]) * np.sin(observations.time)
     model = NoiseModel.of(observations, ERRORS["normal"], np.array([stated]), discrepancy=True)
-    (grid,) = model.channels[0].grids
-    assert logsumexp(grid.log_prior) == pytest.approx(0, abs=1e-4)
+    grids = model.channels[0].grids
+    assert sum(np.exp(grid.log_prior).sum() for grid in grids) == pytest.approx(1, abs=1e-4)
 
     sizes = np.array([stated]) if stated else np.geomspace(1e-3, 30, 300)  # Even in the logarithm, as the prior is.
     residuals = observations.value - predicted
     terms = []
-    for (shape, column), log_prior in np.ndenumerate(grid.log_prior):
+    for grid, ((shape, column), log_prior) in ((g, node) for g in grids for node in np.ndenumerate(g.log_prior)):
         covariance = dense(observations, grid.power[shape], grid.memory[shape], grid.offset_power[shape, column])
+        covariance *= grid.white_share**2
         squares = np.einsum("pi,ip->p", residuals, np.linalg.solve(covariance, residuals.T))
         densities = -0.5 * np.outer(sizes**-2.0, squares) - len(observations) * np.log(sizes)[:, None]
         terms.append(log_prior - 0.5 * np.linalg.slogdet(covariance)[1] + logsumexp(densities, axis=0))
@@ -96,7 +97,9 @@ def test_the_noise_that_is_drawn_is_that_which_made_the_residuals():
     rng = np.random.default_rng(3)
     times = np.sort(rng.uniform(0, 200, 1200))
     slow = np.linalg.cholesky(np.exp(-np.abs(np.subtract.outer(times, times)) / 2) + 1e-9 * np.eye(1200))
-    values = np.column_stack([3 + 0.1 * rng.normal(size=1200), slow @ rng.normal(size=1200) + 0.5 * rng.normal(size=1200)])
+    values = np.column_stack(
+        [3 + 0.1 * rng.normal(size=1200), slow @ rng.normal(size=1200) + 0.5 * rng.normal(size=1200)]
+    )
     observations = Observations.on_grid(times, values[None])
     noise = NoiseModel.of(observations, ERRORS["normal"], np.zeros(2), True).draw(np.zeros((50, 2400)), rng).typical()
     np.testing.assert_allclose(noise.white, [0.1, 0.5], rtol=0.15)

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from inversion.likelihood.formulas import DESIGN, STANDARD, TIMES, Formula, assert_matches, box, concentration, line, problem
+from inversion.likelihood.formulas import (
+    DESIGN,
+    STANDARD,
+    TIMES,
+    Formula,
+    assert_matches,
+    box,
+    concentration,
+    line,
+    problem,
+)
 from scipy.signal import lfilter
 
 from hpcluq.inversion.likelihood import population
@@ -94,7 +104,9 @@ def test_idle_parameters_stay_as_they_were_and_two_modes_keep_their_shares():
     k = np.where(rng.random(200) < 0.3, 0.35, 0.65) + rng.normal(0, 0.03, 200)
     truth = np.column_stack([rng.normal(2.2, 0.04, 200), k, rng.uniform(-1, 1, (200, 6))])
     observed = model.predict(truth).series + rng.normal(0, 0.05, (200, 31, 1))
-    fitted, draws = fit(model, problem(observed, box((1, 3), (0.1, 1.1), *[(-1, 1)] * 6), model.times, discrepancy=True))
+    fitted, draws = fit(
+        model, problem(observed, box((1, 3), (0.1, 1.1), *[(-1, 1)] * 6), model.times, discrepancy=True)
+    )
     draws = pooled(draws)
     assert_matches(draws[:, :2], truth[:, :2].mean(axis=0), truth[:, :2].std(axis=0), tolerance=0.25)
     assert_matches(draws[:, 2:], 0, 1 / np.sqrt(3), tolerance=0.07)

@@ -2,7 +2,17 @@
 
 import numpy as np
 import pytest
-from inversion.likelihood.formulas import DESIGN, STANDARD, TIMES, Formula, assert_matches, box, exact_posterior, line, problem
+from inversion.likelihood.formulas import (
+    DESIGN,
+    STANDARD,
+    TIMES,
+    Formula,
+    assert_matches,
+    box,
+    exact_posterior,
+    line,
+    problem,
+)
 from scipy import stats
 
 from hpcluq.inversion.likelihood import record
@@ -13,6 +23,7 @@ from hpcluq.models.predictor import ErrorModes
 
 LINE = Formula(line, TIMES)
 SLOPE = Formula(lambda times, a: a * times, TIMES)
+DECAY_TIMES = np.linspace(0, 5, 40)
 OBSERVED = DESIGN @ [0.4, -0.8] + np.random.default_rng(0).normal(0, 0.1, 21)
 
 
@@ -95,16 +106,19 @@ def test_narrowing_the_grid_of_a_long_record_changes_nothing(monkeypatch):
     np.testing.assert_allclose(narrowed(scores), whole(scores), atol=0.01)
 
 
-def intervals(observe, count, **keys):
+def decay(times, rate):
+    return 2 * np.exp(-rate * times)
+
+
+def intervals(observe, count, model=decay, times=DECAY_TIMES, **keys):
     """Whether each holds its truth, and its width. One parameter needs no sampler, only a grid."""
-    times = np.linspace(0, 5, 40)
     grid = np.linspace(0.3, 1.3, 150)
     rng = np.random.default_rng(3)
     truths = rng.uniform(0.3, 1.3, count)
     ends = []
     for truth in truths:
-        case = problem(observe(rng, 2 * np.exp(-truth * times))[None], box((0.3, 1.3)), times, **keys)
-        logs = case.noise_model().log_likelihood(2 * np.exp(-np.outer(grid, times)))
+        case = problem(observe(rng, model(times, truth))[None], box((0.3, 1.3)), times, **keys)
+        logs = case.noise_model().log_likelihood(model(times, grid[:, None]))
         totals = np.cumsum(np.exp(logs - logs.max()))
         ends.append(np.interp([0.025, 0.975], totals / totals[-1], grid + (grid[1] - grid[0]) / 2))
     lower, upper = np.transpose(ends)
@@ -126,6 +140,14 @@ def test_intervals_hold_the_truth_despite_offsets_and_correlated_noise():
 
 
 def test_allowing_for_a_discrepancy_costs_little_when_there_is_none():
-    held, widths = intervals(white, 200, discrepancy=True)
+    held, widths = intervals(white, 200, np.multiply, TIMES, noise=0.1, discrepancy=True)
     assert 0.9 <= held.mean() <= 0.99
-    assert np.median(widths / intervals(white, 200)[1]) < 1.5
+    assert np.median(widths / intervals(white, 200, np.multiply, TIMES, noise=0.1)[1]) < 1.5
+
+
+def test_a_stated_noise_may_be_correlated():
+    def correlated(rng, clean):
+        lags = np.abs(np.subtract.outer(DECAY_TIMES, DECAY_TIMES))
+        return clean + 0.1 * np.linalg.cholesky(np.exp(-lags / 0.8)) @ rng.normal(size=len(clean))
+
+    assert 0.9 <= intervals(correlated, 200, noise=0.1, discrepancy=True)[0].mean() <= 0.99

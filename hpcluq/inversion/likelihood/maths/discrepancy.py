@@ -30,6 +30,11 @@ LARGEST_RATIO = 1024.0
 OFFSET_RATIOS = np.array([1.0, 3.0, 10.0, 40.0, 400.0])  # of an offset's size to that of the rest of the residual
 OFFSET_CHANCES = np.array([0.52, 0.42, 0.057, 0.003, 1e-5])
 MEMORIES = 6  # from the usual interval between values to the length of a series
+LONG_MEMORY_ODDS = 4.0  # of the longest to the shortest
+CHANCE_OF_CORRELATED_NOISE = 0.1  # That a stated noise is mostly correlated,
+WHITE_SHARE = 0.25  # with this share of it white,
+NOISE_TOTALS = np.array([1.0, 1.6])  # and one of these times as large in all.
+SMOOTH = 0.02  # Values whose roughness is under this share of the stated noise have none.
 POISSON = 1e-4  # A dispersion that no counts could tell from zero.
 DISPERSIONS = np.geomspace(0.02, 2.0, 11)
 
@@ -47,9 +52,19 @@ class Grid:
     memory: Floats  # (shape,)
     offset_power: Floats  # (shape, offset)
     log_prior: Floats  # (shape, offset)
+    white_share: float = 1.0  # of the stated noise
 
     def of_shapes(self, kept: Ints) -> "Grid":
-        return Grid(self.dispersion, self.power[kept], self.memory[kept], self.offset_power[kept], self.log_prior[kept])
+        return replace(
+            self,
+            power=self.power[kept],
+            memory=self.memory[kept],
+            offset_power=self.offset_power[kept],
+            log_prior=self.log_prior[kept],
+        )
+
+    def with_chance(self, chance: float) -> "Grid":
+        return replace(self, log_prior=self.log_prior + np.log(chance))
 
 
 @dataclass(frozen=True)
@@ -126,13 +141,14 @@ class ChannelModel:
         terms = (-grid.offset_power / widening)[:, :, None] * np.square(forms.sums[:, None, points])
         terms += forms.squares[:, None, points]
         if self.white:
-            terms *= -0.5 / self.white**2
+            terms *= -0.5 / (self.white * grid.white_share) ** 2
         else:
             np.maximum(terms, 0, out=terms)
             terms += count * self.least_white**2
             np.log(terms, out=terms)
             terms *= -0.5 * count
-        terms += (grid.log_prior - 0.5 * (forms.log_determinant[:, None] + np.log(widening)))[:, :, None]
+        log_determinant = forms.log_determinant[:, None] + np.log(widening) + 2 * count * np.log(grid.white_share)
+        terms += (grid.log_prior - 0.5 * log_determinant)[:, :, None]
         terms += forms.log_factor[points]
         return terms
 
@@ -143,7 +159,7 @@ class ChannelModel:
         offset_power = grid.offset_power[shape, column]
         offset_variance = offset_power / (1 + offset_power * forms.ones[shape])
         sums = forms.sums[shape, points]
-        white = np.full(len(nodes), self.white)
+        white = np.full(len(nodes), self.white * grid.white_share)
         if not self.white:
             squares = np.maximum(forms.squares[shape, points] - offset_variance * sums**2, 0)
             white = np.sqrt((squares + count * self.least_white**2) / rng.chisquare(count, len(nodes)))
@@ -230,6 +246,7 @@ def _channel_model(
     observations: Observations, columns: slice, errors: Errors, stated: float, discrepancy: bool, fineness: int
 ) -> ChannelModel:
     values = observations.value[columns]
+    intervals = observations.intervals[columns]
     signal = 1.0
     if not errors.relative:
         signal = float(values.std() or np.abs(values).max() or 1.0)
@@ -237,18 +254,22 @@ def _channel_model(
     grid = Grid(POISSON, np.zeros(1), np.zeros(1), np.zeros((1, 1)), np.zeros((1, 1)))
     if discrepancy:
         is_fixed = bool(stated) or isinstance(errors, Counts)
-        grid = _discrepancy_grid(observations.intervals[columns], is_fixed, bool(stated), fineness)
+        grid = _discrepancy_grid(intervals, is_fixed, bool(stated), fineness)
     if not isinstance(errors, Counts):
-        return ChannelModel(errors, stated, LEAST_NOISE * signal, (grid,))
+        grids = [grid]
+        if discrepancy and stated and _may_be_correlated_noise(errors.stabilised(values), intervals, stated):
+            correlated = _correlated_noise_grid(intervals, fineness)
+            grids = [
+                grid.with_chance(1 - CHANCE_OF_CORRELATED_NOISE),
+                correlated.with_chance(CHANCE_OF_CORRELATED_NOISE),
+            ]
+        return ChannelModel(errors, stated, LEAST_NOISE * signal, tuple(grids))
 
     chances = {stated: 1.0}
     if not stated:
         dispersions = np.geomspace(DISPERSIONS[0], DISPERSIONS[-1], fineness * (len(DISPERSIONS) - 1) + 1)
         chances = {POISSON: CHANCE_OF_POISSON} | dict.fromkeys(dispersions, (1 - CHANCE_OF_POISSON) / len(dispersions))
-    grids = [
-        replace(grid, dispersion=dispersion, log_prior=grid.log_prior + np.log(chance))
-        for dispersion, chance in chances.items()
-    ]
+    grids = [replace(grid, dispersion=dispersion).with_chance(chance) for dispersion, chance in chances.items()]
     return ChannelModel(errors, 1.0, 0.0, tuple(grids))
 
 
@@ -260,9 +281,33 @@ def _discrepancy_grid(intervals: Floats, white_is_fixed: bool, white_is_stated: 
     ratios, ratio_chances = _ratios(len(intervals), white_is_fixed, fineness)
     power = np.append(0.0, np.repeat(ratios**2, len(memories)))
     memory = np.append(0.0, np.tile(memories, len(ratios)))
-    shape_chances = np.repeat(CHANCE_OF_CORRELATION * ratio_chances, len(memories)) / max(len(memories), 1)
-    shape_chances = np.append(1 - shape_chances.sum(), shape_chances)
+    shape_chances = CHANCE_OF_CORRELATION * np.outer(ratio_chances, _memory_chances(memories)).ravel()
+    return _with_offsets(power, memory, np.append(1 - shape_chances.sum(), shape_chances))
 
+
+def _correlated_noise_grid(intervals: Floats, fineness: int) -> Grid:
+    """Where the stated noise is not white, but itself correlated. The total is never less than that stated."""
+    memories = _memories(intervals, fineness * MEMORIES)
+    powers = np.square(NOISE_TOTALS / WHITE_SHARE) - 1
+    chances = np.tile(_memory_chances(memories), len(powers)) / len(powers)
+    grid = _with_offsets(np.repeat(powers, len(memories)), np.tile(memories, len(powers)), chances)
+    return replace(grid, white_share=WHITE_SHARE)
+
+
+def _may_be_correlated_noise(values: Floats, intervals: Floats, stated: float) -> bool:
+    """Not if the values are all but smooth, as those of a twin experiment without noise are."""
+    within_series = np.isfinite(np.diff(np.where(np.isfinite(intervals), 0.0, np.nan), 3))[1:]
+    roughness = np.abs(np.diff(values, 4))[within_series] / np.sqrt(70)  # White noise's fourth difference.
+    return len(roughness) > 0 and bool(np.median(roughness) > SMOOTH * stated)
+
+
+def _memory_chances(memories: Floats) -> Floats:
+    """Residuals about a fit show less memory than they have, so the longer ones are favoured."""
+    chances = np.linspace(1, LONG_MEMORY_ODDS, len(memories))
+    return chances / chances.sum()
+
+
+def _with_offsets(power: Floats, memory: Floats, shape_chances: Floats) -> Grid:
     offset_power = np.outer(1 + power, np.append(0.0, OFFSET_RATIOS**2))
     has_offset = np.where(memory > 0, CHANCE_OF_OFFSET[1], CHANCE_OF_OFFSET[0])
     offset_chances = np.column_stack([1 - has_offset, np.outer(has_offset, OFFSET_CHANCES)])

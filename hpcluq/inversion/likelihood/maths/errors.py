@@ -90,8 +90,8 @@ class Proportional(Errors):
 class Counts(Errors):
     """Negative binomial, with variance mean + (dispersion · mean)². As the dispersion goes to zero, that is Poisson.
 
-    The residuals are deviance residuals, moved to have a mean of zero, as an offset would otherwise always seem to help.
-    Without a discrepancy the likelihood is exact. With one, it is close to a Gaussian copula's.
+    The residuals are deviance residuals, moved to have a mean of zero, as an offset would otherwise always seem to
+    help. Without a discrepancy the likelihood is exact. With one, it is close to a Gaussian copula's.
     """
 
     name = "counts"

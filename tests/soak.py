@@ -32,6 +32,10 @@ import numpy as np
 def wave(times, c, omega0):
     return 3 * np.exp(-c * times) * np.cos(omega0 * times)
 
+def slow(times, c, omega0):
+    time.sleep(0.02)
+    return wave(times, c, omega0)
+
 def logged(times, c, omega0, seconds):
     with open("calls", "a") as log:
         print(c, file=log)
@@ -63,7 +67,7 @@ observed = { members = 1, noise = 0.02 }
 inversion = { budget = 16, batch = 4, discrepancy = "none" }
 """,
     "sampler": """
-model.function = "model.py:wave"
+model.function = "model.py:slow"
 model.vectorised = true
 model.times = { start = 1, stop = 6, count = 200 }
 predicted = { members = 200 }
@@ -71,6 +75,13 @@ observed = { members = 1, noise = 0.05 }
 inversion = {}
 """,
 }
+# The sampler saves its swarm every few seconds, which is longer than it needs here.
+SAVING_OFTEN = """
+from hpcluq.cli import app
+from hpcluq.inversion.likelihood import sampling
+sampling.SAVE_SECONDS = 0.05
+app()
+"""
 LONG_STAGES = ("predicted", "rounds", "likelihood")  # They get more of the kills.
 
 
@@ -78,7 +89,8 @@ def start(folder, study):
     folder.mkdir(exist_ok=True)
     (folder / "model.py").write_text(MODEL)
     (folder / "study.toml").write_text(PARAMETERS + STUDIES[study])
-    command = [sys.executable, "-m", "hpcluq", "run", "study.toml", "--out", ".", "--workers", "2", "--no-report"]
+    program = ["-c", SAVING_OFTEN] if study == "sampler" else ["-m", "hpcluq"]
+    command = [sys.executable, *program, "run", "study.toml", "--out", ".", "--workers", "2", "--no-report"]
     with (folder / "log").open("a") as log:
         return psutil.Popen(command, cwd=folder, stdout=log, stderr=subprocess.STDOUT)
 
@@ -149,12 +161,14 @@ def kill_during(driver, store, calm, stage, share, rng):
     """Wait for the stage, and up to this share of it. Returns the victim and its stage, or None if the run ended."""
     stages = list(calm.seconds)
     before = stages[: stages.index(stage)][-1:]
+
+    def has_begun():
+        with suppress(psutil.NoSuchProcess):  # One of the driver's helpers may end while they are listed.
+            return workers_of(driver) and all(store[name].is_complete() for name in before)
+
     with suppress(psutil.Error, IndexError):
-        while driver.poll() is None and not (workers_of(driver) and all(store[name].is_complete() for name in before)):
+        while driver.poll() is None and not has_begun():
             time.sleep(0.01)
-        if stage == "likelihood" and calm.study == "sampler":
-            while driver.poll() is None and not (store["sampler"].attributes or store[stage].attributes):
-                time.sleep(0.01)
         time.sleep(rng.uniform(0, share * max(calm.seconds[stage], 0.05)))
         family = driver.children(recursive=True)
         victim, process = rng.choice([("driver", driver), ("worker", rng.choice(workers_of(driver)))])
@@ -173,7 +187,7 @@ def disturb(folder, calm, kills, rng):
     """One study from start to end, with up to `kills` kills. Returns them."""
     store = Store(folder)
     stages = list(calm.seconds)
-    weights = [4 if name in LONG_STAGES else 1 for name in stages]
+    weights = [10 if name in LONG_STAGES else 1 for name in stages]
     targets = sorted(rng.choices(stages, weights, k=kills), key=stages.index)
     driver = start(folder, calm.study)
     made = []

@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 
 from hpcluq.cluster.sbatch import log_tail
+from hpcluq.ensemble.block import BLOCK_SECONDS
 from hpcluq.ensemble.folders import Outcome, files_in, make_empty, remove_member_folder
-from hpcluq.ensemble.recipe import BATCH_SECONDS, DISK_FULL, Recipe, Runner, disk_full_error, member_seeds
+from hpcluq.ensemble.recipe import DISK_FULL, Recipe, Runner, disk_full_error, member_seeds, next_batch_size
 from hpcluq.ensemble.shared import SHARED_FOLDER, SharedFiles
 from hpcluq.errors import InputError
 from hpcluq.models.base import MemberError, describe
@@ -30,7 +31,6 @@ from hpcluq.store.lock import Lease
 LOG_LINES = 6  # of a log's end, in a member's reason for failing
 ENDING_SECONDS = 3.0  # SLURM sends SIGTERM to all of a job's processes within this time.
 NEARLY_FULL_BYTES = 64 * 2**20  # A program that fills a disk may free this much as it ends, and be unable to log why.
-LARGEST_PROGRAM_BATCH = 64
 MISSING_OUTPUT = ("it wrote no", "FileNotFoundError")  # How a reason starts if there is nothing to read.
 LATE_OUTPUT = (*MISSING_OUTPUT, "its output is short", "its output is empty")
 LOOK_SECONDS = 0.5  # between looks for late output
@@ -195,8 +195,9 @@ class ProgramRecipe(Recipe):
 
         def run(parameters: Floats, members: Ints) -> Batch:
             nonlocal size
-            results = self.outputs(dict(zip(members[:size].tolist(), parameters, strict=False)), BATCH_SECONDS)
-            size = min(2 * size, LARGEST_PROGRAM_BATCH) if len(results) == size else len(results)
+            began = time.monotonic()
+            results = self.outputs(dict(zip(members[:size].tolist(), parameters, strict=False)), BLOCK_SECONDS)
+            size = next_batch_size(len(results), time.monotonic() - began)
             batch = Batch(np.full((len(results), *self.shape), np.nan), {})
             for row, result in enumerate(results):
                 if isinstance(result, Output):

@@ -172,13 +172,9 @@ class _ModelRunner:
         return _one_by_one(run, len(members))
 
     def _together(self, run: Callable[[slice], Batch]) -> Batch:
-        """Batches double until one takes a moment."""
         began = time.monotonic()
         batch = run(slice(self._size))
-        if time.monotonic() - began < BATCH_SECONDS:
-            self._size = min(2 * self._size, LARGEST_BATCH)
-        else:
-            self._size = max(self._size // 2, 1)
+        self._size = next_batch_size(self._size, time.monotonic() - began)
         return batch
 
     def _without_fields(self, batch: Batch, members: Ints) -> Batch:
@@ -193,6 +189,13 @@ class _ModelRunner:
             with replacing(folder / FIELDS) as draft, draft.open("wb") as file:
                 np.savez(file, allow_pickle=False, **{name: values[row] for name, values in batch.fields.items()})
         return Batch(batch.series, batch.failures)
+
+
+def next_batch_size(size: int, seconds: float) -> int:
+    """Batches double until one takes a moment."""
+    if seconds < BATCH_SECONDS:
+        return min(2 * size, LARGEST_BATCH)
+    return max(size // 2, 1)
 
 
 def _one_by_one(run: Callable[[slice], Batch], count: int) -> Batch:

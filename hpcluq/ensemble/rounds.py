@@ -11,6 +11,7 @@ from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.ensemble.execute import Executed
 from hpcluq.ensemble.members import Members
 from hpcluq.ensemble.simulate import Simulated
+from hpcluq.errors import RunError
 from hpcluq.models.base import Model
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.store.files import read_json, write_json
@@ -44,6 +45,7 @@ class Rounds:
         """`predicted` may be the model's own members, or a file of runs that were made elsewhere."""
         whole: tuple[str, ...] = ()
         if isinstance(predicted, Simulated):
+            predicted.recipe.check_inputs()
             model = predicted.recipe.model
             whole = predicted.recipe.whole
         columns = {name: np.empty(0, int if name in whole else float) for name in predicted.names}
@@ -61,6 +63,7 @@ class Rounds:
 
     def add(self, job: Job, parameters: Floats, round: int) -> None:
         """Plan these members, shape (member, parameter), and run them. A run that is stopped resumes with them."""
+        self._check_model(job.store)
         names = self.empty.names
         is_whole = [name in self.empty.recipe.whole for name in names]
         earlier = self.planned(job.store)
@@ -75,6 +78,7 @@ class Rounds:
 
     def fill(self, job: Job) -> None:
         """Run the planned members that are missing, side by side. `predicted` must be in the store."""
+        self._check_model(job.store)
         ensemble = self._ensemble(job.store)
         if ensemble.members == 0:
             return
@@ -86,6 +90,12 @@ class Rounds:
             job.create(ensemble.stage, ensemble.layout(1))
         Simulated.prepare(ensemble, job)
         ensemble.run_missing(job)
+
+    def _check_model(self, store: Store) -> None:
+        """The run began by settling which rounds it keeps, so a difference now is a file that has changed since."""
+        cause = self.empty.conflict(store)
+        if cause:
+            raise RunError(f"The model changed while the study ran ({cause}). Finished rounds are kept.")
 
     def guard(self, store: Store) -> None:
         self._ensemble(store).guard(store)

@@ -310,3 +310,13 @@ def test_an_ensemble_that_the_study_drops_stays_until_its_model_is_discarded(ben
     assert Store(bench.out)["observed"].is_complete()
     bench.run(bench.function("return 2 * k * times"), discard=True)
     assert not Store(bench.out)["observed"].attributes
+
+
+def test_rounds_are_kept_if_an_input_changes_before_they_go_on(bench):
+    study = bench.function("return k * times", depends=[bench.write("data", "1")])
+    bench.run(study)
+    members = add_round(bench, study, [7], 1)
+    bench.write("data", "2")
+    with pytest.raises(RunError, match="changed while the study ran"):
+        add_round(bench, study, [8], 2)
+    assert values(members) == [7]

@@ -38,6 +38,8 @@ done
 """
 _local = threading.local()
 
+Environment = Mapping[str, str] | Mapping[bytes, bytes]
+
 
 def run_program(
     command: Sequence[str],
@@ -51,7 +53,7 @@ def run_program(
     began = time.monotonic()
     deadline = began + (timeout or float("inf"))
     try:
-        process = _start(command, folder, {**(environment or os.environ), watchdog.mark: "1"})
+        process = _start(command, folder, watchdog.marking(environment))
     except (FileNotFoundError, PermissionError) as error:
         return f"can't start {command[0]}: {error.strerror}"
     try:
@@ -78,7 +80,7 @@ def _signal_name(number: int) -> str:
     return f"signal {number}"
 
 
-def _start(command: Sequence[str], folder: Path, environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+def _start(command: Sequence[str], folder: Path, environment: Environment) -> subprocess.Popen[bytes]:
     with (folder / STDOUT).open("wb", 0) as stdout, (folder / STDERR).open("wb", 0) as stderr:
         return subprocess.Popen(
             command,
@@ -178,6 +180,12 @@ class _Watchdog:
         if not hasattr(_local, "watchdog"):
             _local.watchdog = cls()
         return _local.watchdog
+
+    def marking(self, environment: Mapping[str, str] | None) -> Environment:
+        """These variables, or else this process's, with the mark. As bytes, those need no decoding and encoding."""
+        if environment:
+            return {**environment, self.mark: "1"}
+        return {**os.environb, self.mark.encode(): b"1"}
 
     def watch(self, group: int | None) -> None:
         os.pwrite(self._note.fileno(), f"{group or ''}\n".encode(), 0)

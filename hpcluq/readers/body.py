@@ -74,13 +74,18 @@ def check_rows(path: Path, header: Header, rows: Iterable[Row], separator: str) 
     width = len(header.names)
     for row in body:
         if len(row.cells) < width or any(row.cells[width:]):
-            hint = " If fields touch or overflow, write them in a wider format." if separator == BLANKS else ""
-            raise InputError(
-                f"{path}, line {row.line}: there are {len(row.cells)} cells, but {width} columns, in "
-                f"'{shortened(separator.join(row.cells))}'.{hint}"
-            )
+            raise InputError(f"{path}, line {row.line}: {_misfit(row, width, separator)}")
     cells = np.array(list(chain.from_iterable(row.cells[:width] for row in body)), object)
     return Grid(np.array([row.line for row in body]), cells.reshape(len(body), width), skipped[::-1])
+
+
+def _misfit(row: Row, width: int, separator: str) -> str:
+    quoted = f"'{shortened(separator.join(row.cells))}'"
+    if len(row.cells) == 1 and not row.has_values:
+        return f"{quoted} is not a row of the table. Put # before a remark, and give each block of data its own file."
+    count = "there is 1 cell" if len(row.cells) == 1 else f"there are {len(row.cells)} cells"
+    hint = " If fields touch or overflow, write them in a wider format." if separator == BLANKS else ""
+    return f"{count}, but {width} columns, in {quoted}.{hint}"
 
 
 def _trimmed(cells: tuple[str, ...]) -> str:
@@ -88,7 +93,13 @@ def _trimmed(cells: tuple[str, ...]) -> str:
 
 
 def _check_comment(path: Path, header: Header, comment: Row) -> None:
-    """A commented header that comes again with its columns in another order would mix them up."""
+    """It must be neither a row whose label starts with #, nor the header again with its columns in another order."""
+    first = header.first.cells
+    if comment.comment[0].isdigit() and not is_value(first[0]) and len(comment.cells) == len(first) > 1:
+        raise InputError(
+            f"{path}, line {comment.line} may be a comment, or a row whose label starts with #. Remove the line, or "
+            "put the label in quotes."
+        )
     if header.row and comment.cells != header.row.cells and sorted(comment.cells) == sorted(header.row.cells):
         raise InputError(f"{path}, line {comment.line}: the header comes again, with its columns in another order.")
 
@@ -137,7 +148,9 @@ def read_regular(text: Text, body: str, header: Header, head: list[Row], notatio
     last = next(Text(text.path, body[body.rfind("\n") + 1 :], text.separator).rows(), None)
     if not last or last.comment or is_footer(last, header.first) or any(len(cells) != width for cells in sample):
         return None
-    if "\0" in body or ("#" in body and re.search(r"\n\s*#", body)) or (text.separator == BLANKS and "(" in body):
+    has_comments = ("#" in body or "%" in body) and re.search(r"\n[ \t]*[#%]", body)
+    has_vectors = text.separator == BLANKS and "(" in body
+    if has_comments or has_vectors or "\0" in body:
         return None
 
     written = [_is_text([cells[column] for cells in sample]) for column in range(width)]

@@ -10,6 +10,7 @@ _DASHES = "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"
 GAPS = ("", "NA", "N/A", "NaN", "<NA>", "null", "None", ".", "MM", *_DASHES, *_SPREADSHEET_ERRORS)
 _GAPS_IN_ANY_CASE = frozenset(gap.lower() for gap in GAPS)
 
+NOT_A_NUMBER = "is not a number."
 LONGEST_VALUE = 100  # A longer cell is words. This also bounds the time that the patterns below can take.
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -24,6 +25,7 @@ _NUMERAL = re.compile(r"[-+\N{MINUS SIGN}]?(inf(inity)?|nan|[.,]?[\d*]([-+\d.,*e
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dDqQ](?=[-+]?\d+$)")
 _BARE_EXPONENT = re.compile(r"^([-+]?\d?\.\d+)([-+][1-3]\d\d)$")  # Fortran drops the E to make room for three digits.
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}$")
+_SURELY_DECIMAL = re.compile(r"\.(\d\d?(?![\d.])|\d{4}|\d+[eE])|(?<![\d.])0?\.\d|\d{4}\.\d{3}")
 _DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?$")
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s']\d{3})+(\.\d*)?$"),
@@ -51,10 +53,13 @@ class Notation:
 
     decimal: str = "."
     has_thousands: bool = False  # Whether some number proves that the other mark groups thousands.
+    points_in_doubt: bool = False  # Whether every point might group thousands, as between semicolons 7.200 might.
 
     @staticmethod
     def of(text: str, separator: str) -> "Notation":
         """From the numbers that have a comma. 1,234 alone proves nothing, except between semicolons."""
+        if separator == ";" and "," not in text:
+            return Notation(points_in_doubt="." in text and not _SURELY_DECIMAL.search(text))
         if "," not in text or (separator == "," and '"' not in text):
             return Notation()
         edge = '"' if separator == "," else rf'[{separator}"\s]'
@@ -100,4 +105,4 @@ def _fortran_number(text: str) -> float:
             raise ValueError("has overflowed its field. Write it in a wider format.") from None
         if len(text) <= LONGEST_VALUE and _NUMERAL.match(text):
             raise ValueError("is not one number. If two fields touch, write them in a wider format.") from None
-        raise ValueError("is not a number. If it marks a gap, leave it empty or list it in `missing`.") from None
+        raise ValueError(NOT_A_NUMBER) from None

@@ -14,6 +14,7 @@ from hpcluq.readers.rows import BLANKS, Row
 HEAD_ROWS = 200
 LEAST_HEAD_ROWS = 20
 HEAD_CELLS = 20_000
+LONGEST_DECLARATION = 200  # characters, of a comment that names a column
 
 _PROSE = {"in", "is", "of", "the", "and", "are", "at", "for", "vs", "from", "with"}
 _UNIT = re.compile(r".{0,3}$|[(\[]|.*/")
@@ -58,7 +59,7 @@ def find_header(path: Path, head: list[Row], separator: str, is_known: IsKnown, 
     """
     valued = [row for row in head if row.has_values]
     if not valued:
-        raise InputError(f"{path} has no rows of numbers.")
+        raise InputError(f"{path} has no rows of numbers in its first {HEAD_ROWS} lines, besides comments.")
     width = _usual(len(row.cells) for row in valued)
     filled = _usual(len(row.filled) for row in valued)
     first = _below_known_name(head, valued, filled, is_known) or _first_of_data(head, valued, width, indexed)
@@ -70,7 +71,7 @@ def find_header(path: Path, head: list[Row], separator: str, is_known: IsKnown, 
     lengths = [len(row.cells) for row in valued if row.line >= first.line]
     # With blanks, a row is short where two fields touch. Otherwise it is the row that differs from most that is wrong.
     width = max(lengths) if separator == BLANKS else _usual(lengths)
-    declared = _declared_names([row.comment for row in above], width)
+    declared = _declared_names([row.comment[:LONGEST_DECLARATION] for row in above], width)
     if declared:
         return Header(above, first, declared, declared=True)
     named = _row_of_names(above, width, filled, separator, is_known)

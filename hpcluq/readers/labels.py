@@ -7,18 +7,14 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
-from hpcluq.readers.names import listed
+from hpcluq.readers.cells import is_gap, is_value
+from hpcluq.readers.names import folded, is_series_name, listed
 from hpcluq.readers.recording import Note
 from hpcluq.readers.table import Coded, Table
 from hpcluq.readers.time_columns import is_counter
 
-_SERIES_NAME = re.compile(
-    r"id$|(series|member|run|subject|patient|replicate|station|site|gauge|sensor)([ _]?(id|no|name))?$", re.IGNORECASE
-)
-
-
-def is_series_name(name: str) -> bool:
-    return bool(_SERIES_NAME.match(name))
+# A wide table may have a column of values with one of these names.
+_INSTRUMENT = re.compile(r"(series|station|site|gauge|sensor)$", re.IGNORECASE)
 
 
 def label_columns(table: Table, taken: Collection[int]) -> list[int]:
@@ -47,12 +43,24 @@ def find_series_column(table: Table, candidates: list[int]) -> list[int]:
     return chosen[:1]
 
 
-def only_counts_rows(table: Table, column: int, times: Floats) -> bool:
-    """Whether a column called id numbers the rows of one series, and not series that have a row each."""
-    return is_counter(table, column) and bool((np.diff(times) > 0).all())
+def names_series(table: Table, column: int, times: Floats) -> bool:
+    """Where no time comes twice, whole numbers may instead count the rows of one series, or be measurements."""
+    labels = table.coded(column).distinct
+    if len(labels) == 1 or not (np.diff(times) > 0).all():
+        return True
+    if _INSTRUMENT.match(table.names[column]) and all(is_value(label) or is_gap(label) for label in labels):
+        title = table.title(column)
+        raise InputError(
+            f"{table.path}: '{title}' may name the series, or hold measurements. Set series = \"{title}\", or list "
+            "it in `columns`."
+        )
+    return not is_counter(table, column)
 
 
 def read_labels(table: Table, columns: list[int]) -> Coded:
+    """Without columns, all rows are of one series."""
+    if not columns:
+        return Coded.alike(len(table))
     for column in columns:
         coded = table.coded(column)
         if "" in coded.distinct:
@@ -68,7 +76,7 @@ def join_spellings(table: Table, labels: Coded, times: Floats, stated: bool) -> 
     """
     spellings: dict[str, list[int]] = {}
     for code, label in enumerate(labels.distinct):
-        spellings.setdefault(label.casefold(), []).append(code)
+        spellings.setdefault(folded(label), []).append(code)
     alike = [codes for codes in spellings.values() if len(codes) > 1]
     if not alike:
         return labels, []

@@ -9,8 +9,8 @@ from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.arrays import BARE, LABELLED, kind_of, open_labelled, read_bare, reading, values_of
 from hpcluq.readers.folders import in_natural_order
-from hpcluq.readers.names import find_names, is_remarks
-from hpcluq.readers.table import Table, read_table
+from hpcluq.readers.names import find_names, folded, is_remarks
+from hpcluq.readers.table import Coded, Table, read_table
 from hpcluq.readers.time_columns import is_time_name
 from hpcluq.readers.times import read_times_as_written
 
@@ -111,7 +111,10 @@ def _from_table(path: Path, wanted: list[str]) -> list[list[Floats]]:
     columns = table.find(wanted) or _state_columns(table, release_columns + frame_columns)
     values = np.column_stack([table.numbers(column) for column in columns])
     times = read_times_as_written(table, frame_columns[0]) if frame_columns else np.arange(len(table), dtype=float)
-    release = table.coded(release_columns[0]).codes if release_columns else np.zeros(len(table), np.int64)
+    release = np.zeros(len(table), np.int64)
+    if release_columns:
+        labels = table.coded(release_columns[0])
+        release = Coded.of(list(map(folded, labels.distinct))).codes[labels.codes]
     releases = np.split(np.argsort(release, kind="stable"), np.bincount(release).cumsum()[:-1])
     return [_by_frame(path, times[rows], values[rows]) for rows in releases]
 

@@ -1,11 +1,17 @@
 """Finding the names that a study gives among those that a file has."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 
 from hpcluq.errors import InputError
 
 MOST_LISTED = 20
 LONGEST_QUOTE = 60
+
+_SERIES_NAME = re.compile(
+    r"id$|(series|member|run|subject|patient|replicate|station|site|gauge|sensor)([ _]?(id|no|name))?$", re.IGNORECASE
+)
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[int]:
@@ -16,16 +22,21 @@ def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[
     for place, name in enumerate(names):
         exact.setdefault(name, []).append(place)
         if name not in spoken_for:
-            in_any_case.setdefault(name.lower(), []).append(place)
+            in_any_case.setdefault(folded(name), []).append(place)
 
     places = []
     for name in wanted:
-        matches = exact.get(name) or in_any_case.get(name.lower(), [])
+        matches = exact.get(name) or in_any_case.get(folded(name), [])
         if len(matches) != 1:
             count = "more than one" if matches else "no"
             raise InputError(f"{where} has {count} '{name}'. It has: {listed(names) or 'no names'}.")
         places.append(matches[0])
     return places
+
+
+def folded(name: str) -> str:
+    """Without what differs from one typing to the next: case, how accents are encoded, spacing, and a final stop."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
 def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:
@@ -36,6 +47,11 @@ def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:
 
 def shortened(text: str) -> str:
     return f"{text[:LONGEST_QUOTE]}..." if len(text) > LONGEST_QUOTE else text
+
+
+def is_series_name(name: str) -> bool:
+    """Whether a column of this name tells which series, or which run, a row belongs to."""
+    return bool(_SERIES_NAME.match(name))
 
 
 def is_remarks(name: str) -> bool:

@@ -3,13 +3,16 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from hpcluq.errors import InputError
 from hpcluq.readers.table import Table
 
 
 def column_named(table: Table, name: str) -> int | None:
     """The column of one of NONMEM's names, if the table has that layout."""
     names = [title.upper() for title in table.names]
-    return names.index(name) if "DV" in names and name in names else None
+    if "DV" not in names or name not in names:
+        return None
+    return names.index(name)
 
 
 def measurements(table: Table) -> NDArray[np.bool_]:
@@ -24,10 +27,13 @@ def measurements(table: Table) -> NDArray[np.bool_]:
     commented = column_named(table, "C")
     if commented is not None:
         measured &= table.cells(commented) != "C"
+    if not measured.any():
+        raise InputError(f"{table.path} has doses, but no measurements.")
+    _check_one_quantity(table, measured)
     return measured
 
 
-def check_one_quantity(table: Table, measured: NDArray[np.bool_]) -> None:
+def _check_one_quantity(table: Table, measured: NDArray[np.bool_]) -> None:
     """DV may hold a drug's concentration on some rows, and its effect on others."""
     for name in "DVID", "CMT":
         column = column_named(table, name)

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Ints
 from hpcluq.readers.arrays import reading
-from hpcluq.readers.labels import is_series_name
 from hpcluq.readers.names import find_names as find_names
-from hpcluq.readers.names import is_remarks
+from hpcluq.readers.names import folded, is_remarks, is_series_name
 from hpcluq.readers.table import Table, read_table
 
 _ROW_NUMBERS = {"", "#", "index", "row", "rownames", "unnamed: 0"}
@@ -103,7 +102,7 @@ def _matching_rows(table: Table, label_columns: list[int], labels: Sequence[str]
 
 def _plain(label: str) -> str:
     """Without its case, its separators or a file's suffix."""
-    return re.sub(r"\.[a-z]{2,4}$|[\s_-]", "", label.casefold())
+    return re.sub(r"\.[a-z]{2,4}$|[\s_-]", "", folded(label))
 
 
 def _number(label: str) -> int | None:

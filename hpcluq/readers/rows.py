@@ -23,7 +23,7 @@ _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 20_000
 _SAMPLE_CELLS = 50  # A row's first cells show what kind of row it is.
 
-_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's error is no comment.
+_COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's error is no comment.
 _VECTOR = re.compile(r"\(((?:[-+\d.eE]+ )+[-+\d.eE]+)\)")  # OpenFOAM's (1.1 0.2 0)
 _RUN_TOGETHER = re.compile(r"[\d.] +[-+]?\d|\d,|,\d")
 _DATE_AND_MORE = re.compile(r'[\dZM] +-?\d{1,3}$|[\t;]|[\d, ]"[-\d]|\d"[ ,]')
@@ -33,7 +33,7 @@ _NOT_TABLES = {".xls", ".ods", ".xlsb", ".numbers", ".parquet", ".h5", ".hdf5", 
 class Row(NamedTuple):
     line: int
     cells: tuple[str, ...]
-    comment: str = ""  # The whole line, less its #, if it is a comment.
+    comment: str = ""  # The whole line, less its # or %, if it is a comment.
 
     @property
     def filled(self) -> list[str]:
@@ -58,7 +58,7 @@ class Text:
         lines = enumerate((match[0] for match in re.finditer(r".*\n|.+", self.text)), 1)
         for number, line in lines:
             if _COMMENT.match(line):
-                remark = line.strip().lstrip("#")
+                remark = line.strip().lstrip("#%")
                 yield Row(number, _split(remark, self.separator, iter(())), remark.strip() or "#")
                 continue
             cells = _split(line, self.separator, self._continuation(number, lines))

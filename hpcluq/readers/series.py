@@ -106,7 +106,7 @@ def _are_channels(path: Path, recording: Recording, keys: ReadingKeys, channels:
         return bool(labels) and len(channels) > 1
     is_wide = not recording.channels
     if is_wide and not keys.columns and not all(map(str.isdigit, named)):
-        others = [label for label in labels if label not in named]
+        others = [label for label in labels if label.lower() not in of_the_model]
         raise InputError(
             f"{path} has columns that are the model's channels ({listed(named)}), and others ({listed(others)}). "
             "List the ones to read in `columns`."

@@ -14,12 +14,13 @@ from numpy.typing import NDArray
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.readers.body import Cells, Columns, Grid, check_rows, read_regular
-from hpcluq.readers.cells import Notation, is_gap, is_value
+from hpcluq.readers.cells import NOT_A_NUMBER, Notation, is_gap, is_value
 from hpcluq.readers.header import Header, IsKnown, find_header, take_head
 from hpcluq.readers.names import find_names, shortened
 from hpcluq.readers.rows import read_sheet, read_text
 
 LARGE_TEXT = 1_000_000  # Characters. For less, pandas takes longer to import than it saves.
+MOST_PANDAS_COLUMNS = 500  # It has a cost for each column, which a wider table does not repay.
 EVERY_ROW = slice(None)
 
 
@@ -35,6 +36,11 @@ class Coded:
         code_of_text: dict[str, int] = {}
         code_of_cell = {cell: code_of_text.setdefault(cell.strip(), len(code_of_text)) for cell in dict.fromkeys(cells)}
         return Coded(list(code_of_text), np.fromiter(map(code_of_cell.__getitem__, cells), np.int64, len(cells)))
+
+    @staticmethod
+    def alike(rows: int) -> "Coded":
+        """A column of empty cells."""
+        return Coded([""], np.zeros(rows, np.int64))
 
     def first_row(self, code: int) -> int:
         return int((self.codes == code).argmax())
@@ -76,6 +82,8 @@ class Table:
 
     def find(self, wanted: Sequence[str]) -> list[int]:
         """The columns with these names. Any column is also known by its place, as "column 3"."""
+        if not wanted:
+            return []
         titles = [self.title(column) for column in range(len(self.names))]
         places = {f"column {column + 1}": title for column, title in enumerate(titles)}
         where = str(self.path) if any(self.names) else f"{self.path}, which has no header,"
@@ -107,8 +115,10 @@ class Table:
     def _coded(self) -> dict[tuple[int, ...], Coded]:
         return {}
 
-    def numbers(self, column: int) -> Floats:
-        """A column's values, with NaN for gaps."""
+    def numbers(self, column: int, if_words: str = NOT_A_NUMBER) -> Floats:
+        """A column's values, with NaN for gaps. `if_words` is what the message says of a cell that has words."""
+        if self.notation.points_in_doubt:
+            self._check_points(column)
         if not self.missing:
             parsed = self.source.parsed(column)
             if parsed is not None:
@@ -121,9 +131,18 @@ class Table:
         for code, cell in enumerate(coded.distinct):
             try:
                 numbers[code] = np.nan if cell in self.missing else self.notation.number(cell)
-            except ValueError as problem:
-                raise self.error(coded.first_row(code), column, str(problem)) from None
+            except ValueError as error:
+                problem = str(error).replace(NOT_A_NUMBER, if_words)
+                raise self.error(coded.first_row(code), column, problem) from None
         return numbers[coded.codes]
+
+    def _check_points(self, column: int) -> None:
+        """Three decimals on every row are a format. Beside whole numbers below a thousand, they may be thousands."""
+        coded = self.coded(column)
+        pointed = [code for code, cell in enumerate(coded.distinct) if "." in cell and is_value(cell)]
+        if pointed and any(cell.lstrip("-").isdigit() for cell in coded.distinct):
+            problem = "may have a decimal or a thousands '.'. Save it with no thousands mark, or separated by commas."
+            raise self.error(coded.first_row(pointed[0]), column, problem)
 
     def is_words(self, column: int) -> bool:
         """Whether it has text, and no cell that starts as a number does."""
@@ -173,5 +192,6 @@ def _from_text(path: Path, is_known: IsKnown, indexed: bool) -> Table:
     header = find_header(path, head, text.separator, is_known, indexed)
     body = text.text.split("\n", header.first.line - 1)[-1]
     notation = Notation.of(body, text.separator)
-    frame = read_regular(text, body, header, head, notation) if len(body) > LARGE_TEXT else None
+    is_large = len(body) > LARGE_TEXT and len(header.names) <= MOST_PANDAS_COLUMNS
+    frame = read_regular(text, body, header, head, notation) if is_large else None
     return Table(path, header, frame or check_rows(path, header, chain(head, rows), text.separator), notation)

@@ -1,81 +1,115 @@
 """Time series from a table: wide, with a column for each series; or long, with a column that names each row's."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.readers import nonmem
-from hpcluq.readers.cells import is_moment
 from hpcluq.readers.condition import parse_condition
 from hpcluq.readers.keys import ReadingKeys
-from hpcluq.readers.labels import find_series_column, join_spellings, label_columns, only_counts_rows, read_labels
-from hpcluq.readers.names import is_remarks, listed
+from hpcluq.readers.labels import find_series_column, join_spellings, label_columns, names_series, read_labels
+from hpcluq.readers.names import listed
 from hpcluq.readers.recording import Note, Origin, Recording, compact
 from hpcluq.readers.samples import Samples
 from hpcluq.readers.table import Coded, Table, read_table
-from hpcluq.readers.time_columns import find_time_columns, is_counter, may_name_time
-from hpcluq.readers.times import ZONE_COLUMN, read_times
+from hpcluq.readers.time_columns import find_time_columns, is_time_name, may_name_time
+from hpcluq.readers.times import Times, read_times
+from hpcluq.readers.value_columns import value_columns
 
-_FLAGS = re.compile(r"quality$|.*\bflags?\b|.*_(cd|flag|qc)$", re.IGNORECASE)
-_SUMMARY = re.compile(r"(totals?|sum|mean|average)$", re.IGNORECASE)
+_NOT_A_VALUE = "is not a number. If it marks a gap, leave it empty or list it in `missing`."
 LEAST_NUMBERED = 4  # A first row of 0, 1, 2, 3 may be pandas' names. A shorter run is too common in data to doubt.
+
+
+@dataclass(frozen=True)
+class Index:
+    """Each row's time and series, and the columns that tell them."""
+
+    times: Times
+    labels: Coded
+    time_columns: list[int]
+    series_columns: list[int]  # none in a wide table
+    spare_labels: list[int]  # other columns that are named as labels are
+
+    @property
+    def columns(self) -> set[int]:
+        return {*self.time_columns, *self.series_columns}
 
 
 def from_table(path: Path, keys: ReadingKeys, channels: Sequence[str]) -> Recording:
     """`channels` are the model's, where they are known."""
-    whole = _read(path, keys, channels)
-    table = whole.where(parse_condition(keys.where).rows(whole)) if keys.where else whole
-    if not len(table):
-        raise InputError(f'{path} has no rows where "{keys.where}".')
-    notes = list(whole.notes)
-    if keys.where:
-        notes.append(f"{len(whole) - len(table):,} rows are left out by `where`.")
-
-    covariates = table.find(keys.covariates)
-    picked = table.find(keys.column_names)
-    time_columns = table.find(keys.time or [])
-    candidates = label_columns(table, {*covariates, *picked, *time_columns})
-    series_columns = table.find(keys.series) if keys.series else find_series_column(table, candidates)
-    labels = read_labels(table, series_columns) if series_columns else _one_series(table)
-    taken = {*covariates, *candidates, *series_columns}
-    time_columns = time_columns or find_time_columns(table, taken | set(picked), labels.codes)
-    times = read_times(table, time_columns, keys, labels.codes)
-    if series_columns and not keys.series and only_counts_rows(table, series_columns[0], times.values):
-        series_columns = []
-        labels = _one_series(table)
-
+    table, notes = _chosen_rows(_read(path, keys, channels), keys.where)
+    index = _index(table, keys)
+    labels, spelling_notes = join_spellings(table, index.labels, index.times.values, stated=bool(keys.series))
     measured = nonmem.measurements(table)
-    if not measured.any():
-        raise InputError(f"{path} has doses, but no measurements.")
     if not measured.all():
-        notes.append(f"{(~measured).sum():,} rows are left out, as doses or other events.")
-    nonmem.check_one_quantity(table, measured)
-    labels, joined = join_spellings(table, labels, times.values, stated=bool(keys.series))
-    columns = [column for column in picked if column not in {*time_columns, *series_columns}]
-    columns = columns or _value_columns(table, taken | set(time_columns), channels)
-    unread = sorted(set(table.used) - {*columns, *time_columns, *series_columns, *covariates})
-    if unread:
-        notes.append(f"Columns that are not read: {listed([table.title(column) for column in unread])}.")
+        notes.append(Note(f"{(~measured).sum():,} rows are left out, as doses or other events."))
 
-    rows = _in_order(table, time_columns[0], labels, times.values, measured)
-    values = np.column_stack([table.numbers(column)[rows] for column in columns])
+    covariate_columns = table.find(keys.covariates)
+    taken = index.columns | set(covariate_columns)
+    columns = [column for column in table.find(keys.column_names) if column not in index.columns]
+    columns = columns or value_columns(table, taken | set(index.spare_labels), index.times.values, channels)
+    unread = sorted(set(table.used) - taken - set(columns))
+    if unread:
+        notes.append(Note(f"Columns that are not read: {listed([table.title(column) for column in unread])}."))
+
+    rows = _in_order(table, index.time_columns[0], labels, index.times.values, measured)
+    values = np.column_stack([table.numbers(column, _NOT_A_VALUE)[rows] for column in columns])
+    samples = Samples(len(labels.distinct), labels.codes[rows], index.times.values[rows], values)
+    recording = _arranged(table, samples, columns, labels.distinct if index.series_columns else None)
+    covariates = {
+        name: np.resize(_covariate(table, column, labels), recording.members)  # A wide table's series share one.
+        for name, column in zip(keys.covariates, covariate_columns, strict=True)
+    }
+    return replace(recording, covariates=covariates, origin=_origin(table, index, notes + spelling_notes))
+
+
+def _arranged(table: Table, samples: Samples, columns: list[int], labels: list[str] | None) -> Recording:
+    """The columns are channels if the rows have `labels`, or if the file says so. Otherwise they are series."""
     names = [table.title(column) for column in columns]
-    source = " and ".join(f"'{table.title(column)}'" for column in time_columns)
-    origin = Origin(f"{source} ({times.note})" if times.note else source, times.dated, (*map(Note, notes), *joined))
-    known = {name: _covariate(table, column, labels) for name, column in zip(keys.covariates, covariates, strict=True)}
-    if series_columns:
-        samples = Samples(len(labels.distinct), labels.codes[rows], times.values[rows], values)
+    if labels:
         every_time = np.unique(samples.time)
-        return Recording(every_time, compact(every_time, samples), names, labels.distinct, {}, known, origin)
+        return Recording(every_time, compact(every_time, samples), names, labels)
     if table.header.declared:
-        return Recording(times.values[rows], values[None], names, covariates=known, origin=origin)
-    known = {name: value.repeat(len(names)) for name, value in known.items()}
-    return Recording(times.values[rows], values.T[..., None], labels=names, covariates=known, origin=origin)
+        return Recording(samples.time, samples.values[None], names)
+    return Recording(samples.time, samples.values.T[..., None], labels=names)
+
+
+def _origin(table: Table, index: Index, notes: list[Note]) -> Origin:
+    source = " and ".join(f"'{table.title(column)}'" for column in index.time_columns)
+    if index.times.note:
+        source += f" ({index.times.note})"
+    return Origin(source, index.times.dated, tuple(notes))
+
+
+def _chosen_rows(table: Table, where: str | None) -> tuple[Table, list[Note]]:
+    notes = list(map(Note, table.notes))
+    if not where:
+        return table, notes
+    chosen = table.where(parse_condition(where).rows(table))
+    if not len(chosen):
+        raise InputError(f'{table.path} has no rows where "{where}".')
+    return chosen, [*notes, Note(f"{len(table) - len(chosen):,} rows are left out by `where`.")]
+
+
+def _index(table: Table, keys: ReadingKeys) -> Index:
+    """The series come first, as a clock that goes back is a fault only within one series."""
+    picked = [column for column in table.find(keys.column_names) if not is_time_name(table.names[column])]
+    time_columns = table.find(keys.time or [])
+    taken = {*table.find(keys.covariates), *picked}
+    candidates = label_columns(table, taken | set(time_columns))
+    series_columns = table.find(keys.series) if keys.series else find_series_column(table, candidates)
+    labels = read_labels(table, series_columns)
+    time_columns = time_columns or find_time_columns(table, {*taken, *candidates, *series_columns}, labels.codes)
+    times = read_times(table, time_columns, keys, labels.codes)
+    if series_columns and not keys.series and not names_series(table, series_columns[0], times.values):
+        series_columns = []
+        labels = read_labels(table, [])
+    return Index(times, labels, time_columns, series_columns, candidates)
 
 
 def _read(path: Path, keys: ReadingKeys, channels: Sequence[str]) -> Table:
@@ -92,54 +126,7 @@ def _read(path: Path, keys: ReadingKeys, channels: Sequence[str]) -> Table:
     return replace(table, missing=frozenset(code for code in keys.missing or [] if isinstance(code, str)))
 
 
-def _one_series(table: Table) -> Coded:
-    return Coded([""], np.zeros(len(table), np.int64))
-
-
-def _value_columns(table: Table, taken: set[int], channels: Sequence[str]) -> list[int]:
-    """Every column of measurements, where the study has picked none."""
-    measurement = nonmem.column_named(table, "DV")
-    if measurement is not None and nonmem.column_named(table, "ID") is not None:
-        return [measurement]
-    of_the_model = {channel.lower() for channel in channels}
-    free = [column for column in table.used if column not in taken]
-    columns = [column for column in free if table.names[column].lower() in of_the_model or not _is_aside(table, column)]
-    if not columns:
-        raise InputError(f"{table.path} holds no series. A table needs a time column, and a column of values.")
-
-    others = [column for column in columns if table.names[column].lower() not in of_the_model]
-    summaries = [column for column in others if _SUMMARY.match(table.names[column])]
-    if summaries and len(columns) - len(summaries) > 1:
-        raise InputError(
-            f"{table.path}: '{table.names[summaries[0]]}' may be a series, or a summary of the others. Remove it, or "
-            "list the series in `columns`."
-        )
-    return columns
-
-
-def _is_aside(table: Table, column: int) -> bool:
-    """Whether it plainly holds no measurements: remarks, flags, row numbers, or the time told again."""
-    name = table.names[column]
-    if is_remarks(name) or _FLAGS.match(name) or ZONE_COLUMN.match(name) or (table.header.declared and not name):
-        return True
-    if not name and column == table.used[0] and any(table.names):
-        return table.first_cell(column).isdigit() or table.is_words(column)  # An index, as pandas and R write it.
-    if is_counter(table, column) and (np.diff(table.numbers(column)) == 1).all():
-        return True
-    if may_name_time(name):
-        return is_moment(table.first_cell(column)) or bool((np.diff(table.numbers(column)) >= 0).all())
-    if not table.is_words(column):
-        return False
-    coded = table.coded(column)
-    if len(coded.distinct) in (1, len(table)) or "" in coded.distinct:
-        return True
-    raise InputError(
-        f"{table.path}: '{table.title(column)}' holds words, such as '{coded.distinct[0]}'. If they name the series, "
-        f'set series = "{table.title(column)}". If not, list the columns to read in `columns`.'
-    )
-
-
-def _in_order(table: Table, time_column: int, labels: Coded, times: Floats, measured: np.ndarray) -> Ints:
+def _in_order(table: Table, time_column: int, labels: Coded, times: Floats, measured: NDArray[np.bool_]) -> Ints:
     """The measured rows, sorted by series and then by time."""
     rows = np.flatnonzero(measured)
     series_steps = np.diff(labels.codes[rows])

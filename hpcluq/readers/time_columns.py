@@ -8,7 +8,7 @@ import numpy as np
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.readers.cells import is_moment, is_value
-from hpcluq.readers.names import listed
+from hpcluq.readers.names import is_series_name, listed
 from hpcluq.readers.table import Table
 
 _UNITS = r"(s|secs?|seconds?|ms|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|months?|y|yrs?|years?)"
@@ -19,7 +19,7 @@ _TIME = re.compile(rf"{_WORD}(\s*[(\[].*|[\s_,./]+(in )?({_UNITS}|{_ZONE}))?$", 
 _LETTER = re.compile(rf"t$|[tT][\s_/(\[]+(?i:{_UNITS}|utc|gmt)[)\]]?$")
 # These count only where no column is called time or date.
 _DURATION = re.compile(
-    r"(elapsed([ _]?time)?|seconds?|minutes?|hours?|days?|weeks?|years?|yy|yyyy)(\s*[(\[].*|_\w{1,7})?$",
+    rf"(elapsed([ _]?time)?|seconds?|minutes?|hours?|days?|weeks?|years?|yy|yyyy)(\s*[(\[]\D*|_{_UNITS})?$",
     re.IGNORECASE,
 )
 _PARTS = [
@@ -108,6 +108,8 @@ def _unnamed_time(table: Table, free: list[int], member: Ints) -> int:
     title = table.title(first)
     unsure = f"{table.path} has no column named time, and its first, '{title}',"
     remedy = f'Name the time column, as in time = "{title}".'
+    if is_value(title) or is_series_name(table.first_cell(first)):
+        raise InputError(f"{unsure} is no time. If each row is a series, turn the table so that each row is a time.")
     if not is_value(table.first_cell(first)):
         raise InputError(f"{unsure} starts with '{table.first_cell(first)}'. {remedy}")
     values = table.numbers(first)

@@ -11,14 +11,14 @@ from hpcluq.readers.cells import is_moment
 from hpcluq.readers.dates import DAY, HOUR, DateError, Moments, read_moments
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.table import Coded, Table
-from hpcluq.readers.zones import resolve, to_utc, zone_in_name, zone_in_title
+from hpcluq.readers.zones import resolve, signed, to_utc, zone_in_name, zone_in_title
 
 PLAIN = "number"  # These two values of time_format are for numbers, which may or may not be dates.
 SERIAL = "spreadsheet"
 SPREADSHEET_1970 = 25569  # A spreadsheet's number for 1 January 1970.
 YEAR = 365.2425 * DAY
 
-ZONE_COLUMN = re.compile(r"tz(_cd)?$|time[ _]?zone$", re.IGNORECASE)
+ZONE_COLUMN = re.compile(r"tz(_cd)?$|time[ _]?zone$|(utc|gmt)[ _]?offset$", re.IGNORECASE)
 _COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMPACT = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?([0-5]\d){0,2}$")
 _DAY_NUMBERS = 18_000, 1_000_000  # Under "date", these may be a spreadsheet's days, yymmdd or yyyymm.
@@ -39,7 +39,7 @@ def read_times(table: Table, columns: list[int], keys: ReadingKeys, member: Ints
         return Times(_numbers(table, columns))
     if time_format == SERIAL:
         wall = np.round((_numbers(table, columns) - SPREADSHEET_1970) * DAY, 3)
-        return _in_utc(table, columns, wall, Coded([""], np.zeros(len(table), np.int64)), keys, member)
+        return _in_utc(table, columns, wall, Coded.alike(len(table)), keys, member)
 
     texts = table.coded(*columns)
     try:
@@ -68,6 +68,8 @@ def _evident_format(table: Table, columns: list[int]) -> str | None:
     if any(map(is_moment, cells)):
         if re.search(r"(?<!h:)mm:ss", name):
             return "%M:%S"
+        if re.fullmatch(r"\d+:\d\d", cells[0]) and re.search(r"[\W_](s|sec|min)", name):
+            raise table.error(0, columns[0], 'may be in hours or in minutes. Set time_format = "%H:%M" or "%M:%S".')
         return None
     if len(columns) > 1:
         year = "%y" if len(cells[0]) <= 2 else "%Y"
@@ -90,7 +92,7 @@ def _evident_format(table: Table, columns: list[int]) -> str | None:
 def _numbers(table: Table, columns: list[int]) -> Floats:
     if len(columns) > 1:
         raise table.error(0, columns[1], "is a second time column, but time_format is for one column of numbers.")
-    times = table.numbers(columns[0])
+    times = table.numbers(columns[0], "is not a time. If it is a date, say how it is written in time_format.")
     if not np.isfinite(times).all():
         raise table.error(int(np.isfinite(times).argmin()), columns[0], "is not a time.")
     return times
@@ -120,7 +122,8 @@ def _in_utc(table: Table, columns: list[int], wall: Floats, zones: Coded, keys: 
         raise table.error(int(np.abs(years - 5000).argmax()), columns[0], "is not in the years 2 to 9998.")
     zone_column = next((column for column, name in enumerate(table.names) if ZONE_COLUMN.match(name)), None)
     if zone_column is not None and not any(zones.distinct):
-        zones = table.coded(zone_column)
+        cells = table.coded(zone_column)
+        zones = Coded(list(map(signed, cells.distinct)), cells.codes)
     for_all = _zone_of_table(table, columns)
 
     times = np.empty(len(wall))

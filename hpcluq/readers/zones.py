@@ -15,17 +15,22 @@ _HOURS = {
     **{"JST": 9, "AEST": 10, "AEDT": 11, "AWST": 8, "NZST": 12, "NZDT": 13},
 }
 _OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])(2[0-3]|[01]?\d)(?::?([0-5]\d)|(\.\d+))?$", re.IGNORECASE)
+_ABBREVIATION = "|".join([*(name for name in _HOURS if len(name) > 2), "[A-Z][SD]T"])
 _IN_A_NAME = re.compile(
-    r"(?<![A-Za-z])((?i:(UTC|GMT)( ?[-+]\d[\d:.]*)?|LST/LDT|lst|local)|[A-Z]{1,3}[SD]T|[WCE]ET)(?![A-Za-z])"
+    rf"(?<![A-Za-z])((?i:(UTC|GMT)( ?[-+]\d[\d:.]*)?|LST/LDT|lst|local)|{_ABBREVIATION})(?![A-Za-z])"
 )
-_IN_A_TITLE = re.compile(r"(?i:time ?zone(?: hours)?|times (?:are )?in)[\s:=,]+([-+\w/:.]+)")
+_IN_A_TITLE = re.compile(r"(?i:time ?zone(?: hours)?|times (?:are )?in)[\s:=,(]+([-+\w/:.]+)")
+_STANDARD_TIME = re.compile(r"local standard|standard time", re.IGNORECASE)
 _ASK = 'Name the zone in the study, as in timezone = "America/New_York".'
 
 
 def zone_in_name(name: str) -> str:
     """As in "Time (GMT)" or "Date Time, GMT-05:00". Empty if it states none."""
     match = _IN_A_NAME.search(name)
-    return match[1] if match else ""
+    if not match:
+        return ""
+    is_local_standard = match[1].lower() == "local" and _STANDARD_TIME.search(name)
+    return "LST" if is_local_standard else match[1]
 
 
 def zone_in_title(title: str) -> str:
@@ -34,9 +39,16 @@ def zone_in_title(title: str) -> str:
     if not match:
         return ""
     word = match[1].rstrip(".")
-    if word[:1].isdigit():
-        return f"+{word}"
-    return word if "zone" in match[0].lower() else zone_in_name(word)
+    if "zone" not in match[0].lower():
+        return zone_in_name(title[match.start(1) :])
+    if word.istitle() and word.isalpha() and _STANDARD_TIME.search(title):
+        return "LST"
+    return signed(word)
+
+
+def signed(zone: str) -> str:
+    """Where a zone is expected, a bare number is hours east of UTC."""
+    return f"+{zone}" if zone[:1].isdigit() else zone
 
 
 def resolve(stated: str, study_zone: ZoneInfo | None, year: int) -> tzinfo:

@@ -138,6 +138,9 @@ def test_nonmems_dose_rows_give_covariates_and_no_measurements(read, text):
         ('"time" "a"\n"1" 0 1.5\n"2" 30 2\n"3" 60 0.5', {}),
         ("time (s)  a\n0 1.5\n30 2\n60 0.5", {}),
         ("time,a,operator\n0,1.5,kim\n30,2,kim\n60,0.5,kim", {}),
+        ("time,a,b\n0,1.5,7\n30,2,8\n60,0.5,9", {"columns": ["time", "a"]}),
+        ("time,minutes,a\n0,0,1.5\n30,0.5,2\n60,1,0.5", {}),
+        ("% time a\n0 1.5\n30 2\n60 0.5", {}),
         ("step,a\n0,1.5\n30,2\n60,0.5", {"time": "step"}),
         ("time,a,q\n0,1.5,v\n10,7,p\n30,2,v\n60,0.5,v\n90,3,v", {"where": "q == 'v' and time < 90"}),
         ("time,a,my q\n0,1.5,1\n10,oops,3\n30,2,2\n60,0.5,", {"where": "`my q` not in [3, 4]", "columns": "a"}),
@@ -173,6 +176,10 @@ def test_numbers_can_name_the_series(read):
         ("time\n2021-06-01 00:00", NEW_YORK, [4 * HOUR]),
         ("time (LST)\n2021-06-01 00:00", NEW_YORK, [5 * HOUR]),
         ("time (BST)\n2021-06-01 01:00", {"timezone": "Europe/London"}, [0]),
+        ("Time zone: (UTC-05:00) Eastern\ntime\n2021-06-01 00:00", {}, [5 * HOUR]),
+        ("Time zone: Eastern Standard Time\ntime\n2021-06-01 00:00", NEW_YORK, [5 * HOUR]),
+        ("time,utc_offset\n2021-06-01 05:30,5.5", {}, [0]),
+        ("TEST DATE\n2021-06-01 00:00", {}, [0]),
         ("time\nUTC\n2021-06-01 00:00", NEW_YORK, [0]),
         ("# Time zone: Asia/Tokyo\ntime\n2021-06-01 09:00", {}, [0]),
     ],
@@ -222,12 +229,18 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_each_series(read, ord
         ("time,pig,y\n0,x,1\n1,z,2\n2,x,3", {}, 'series = "pig"'),
         ("subject,run,time,y\na,1,0,1\na,2,0,2\nb,1,0,3\nb,2,0,4", {}, "any of subject, run"),
         ("subject,time,y\na,0,1\n,1,2\nb,0,3", {}, "line 3.*names no series"),
+        ("time,gauge,model\n0,15,1.5\n1,17,2", {}, "may name the series, or hold measurements"),
         ("subject,time,y\naa,0,1\nAA,0,2", {}, "differ only in case"),
         ("id,time,y,dose\n1,0,1,5\n1,1,2,6", {"covariates": "dose"}, "line 3.*one value a series"),
         ("id,time,y,dose\n1,0,1,5\n2,0,2,", {"covariates": "dose"}, "line 3.*no row of this series"),
         ("id,time,y,wt\n1,0,1,70\n2,0,2,-999", {"covariates": "wt"}, "'wt' has a gap, or a code"),
         ("ID,TIME,DV,CMT\n1,0,1,2\n1,1,2,3", {}, 'where = "CMT == 2"'),
         ("time,a\n0,1.2\n1,99\n2,0.9", {}, r"missing = \[99\]"),
+        ("subject,t,y\n#1,0,1\nb,0,3", {}, "line 2 may be a comment"),
+        ("id,0,1,2\n1,1.5,2,3\n2,2.5,3,4", {}, "If each row is a series"),
+        ("Time (min),a\n1:30,1\n2:45,2", {}, "hours or in minutes"),
+        ("t,a\n0,1\n\nRun B\n2,3", {}, "line 4: 'Run B' is not a row"),
+        ("time;a\n0;12\n7.200;14", {}, "line 3.*decimal or a thousands"),
         ("time,a\n0,1.2\n1,<0.05", {}, "line 3.*`missing`"),
         ("time,a\n0,1", {"where": "a > 5"}, "no rows where"),
         ("0 1\n1 2", {"columns": "level"}, "no header"),
@@ -267,8 +280,10 @@ def test_a_condition_is_only_comparisons(condition):
 def test_labels(read):
     text = "subject,time,y\nALDER,0,1\nAlder ,1,2\nAlder,2,3\n007,0,4"
     assert read(text).labels == ["Alder", "007"]
+    assert read("subject,time,y\nZoe\u0308.,0,1\nZo\xeb,1,2\nZo\xeb,2,3").labels == ["Zo\xeb"]
     assert read("subject,time,y\naa,0,1\nAA,0,2", series="subject").labels == ["aa", "AA"]
     assert read("pig,run,time,y\na,1,0,1\na,2,0,2", series=["pig", "run"]).labels == ["a 1", "a 2"]
+    assert read("time,day_1,conc_Cd\n0,1,2\n1,2,3").labels == ["day_1", "conc_Cd"]
     assert read("time,gauge,model\n0,1.5,1\n1,1.5,2").labels == ["gauge", "model"]
 
 

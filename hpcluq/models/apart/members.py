@@ -69,6 +69,7 @@ class Separator:
 
     @contextmanager
     def _followed(self) -> Iterator[None]:
+        working_folder = Path.cwd()
         try:
             self.scratch.begin_member()
             _this_thread.separator = self
@@ -80,6 +81,7 @@ class Separator:
             self.scratch.examine_suspects()
         finally:
             _this_thread.separator = None
+            os.chdir(working_folder)
             if self.children:
                 self.children.end()
                 self.children = None

@@ -75,7 +75,7 @@ def load_file(file: Path, name: str, by_position: int | None) -> Loaded:
     if not callable(function):
         defined = [key for key, value in vars(module).items() if callable(value)]
         raise InputError(f"{file} has no function '{name}'. {suggest(name, defined)}")
-    survey = Survey(function)
+    survey = Survey(function, reads_arrays=False)
     reached = {key: path for key, path in (survey.files | imported).items() if path != file}
     sources = own_sources({ENTRY: file, **reached})  # Importing it may have added to the search path.
     _imported_for_studies.update(_packages(sources))

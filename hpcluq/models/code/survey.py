@@ -24,10 +24,11 @@ _GLOBAL_GENERATORS = np.random.mtrand._rand, vars(random)["_inst"]
 class Survey:
     """`digest` changes with whatever the function's results depend on, but not with its layout or docstrings.
 
-    If `by_position` is given, the order of the function's arguments after that many does not count.
+    If `by_position` is given, the order of the function's arguments after that many does not count. Without
+    `reads_arrays` the content of arrays does not, which saves reading a large mesh only to find generators.
     """
 
-    def __init__(self, function: Callable[..., Any], by_position: int | None = None) -> None:
+    def __init__(self, function: Callable[..., Any], by_position: int | None = None, reads_arrays: bool = True) -> None:
         self.words: set[str] = set()  # the names and strings in the user's code
         self.imports: set[str] = set()  # the modules that a worker imports, to unpickle it or as it runs
         self.files: dict[str, Path] = {}  # of the user's modules that it reaches
@@ -36,6 +37,7 @@ class Survey:
         self._numbers: dict[tuple[str, str], str] = {}
         self._assigned: set[str] = set()
         self._visited: dict[int, tuple[object, str]] = {}  # The object is held, so that its id is not used again.
+        self._reads_arrays = reads_arrays
         self._entry = function
         self._by_position = by_position
         self.digest = self._visit(function)
@@ -67,6 +69,8 @@ class Survey:
             return self._all(value), self._all(value.values())
         if kind in (set, frozenset):
             return sorted(self._all(value))
+        if isinstance(value, np.ndarray) and not self._reads_arrays:
+            return value.shape
         if kind is np.ndarray and not value.dtype.hasobject:
             return str(value.dtype), value.shape, file_digest(value.tobytes())
         if isinstance(value, np.random.Generator | np.random.BitGenerator | np.random.RandomState | random.Random):
@@ -162,8 +166,7 @@ class Survey:
             self._visit(module)
 
     def _class(self, kind: type) -> object:
-        module = sys.modules.get(kind.__module__)
-        if module and module.__name__ != "__main__" and not is_users_module(module):
+        if not _is_users_class(kind):
             return kind.__qualname__
         self._note_home(kind)
         members = [
@@ -176,13 +179,16 @@ class Survey:
     def _instance(self, value: Any) -> object:
         if isinstance(value, MethodType):
             return self._all([value.__func__, value.__self__])
+        if isinstance(value, staticmethod | classmethod):
+            return self._visit(value.__func__)
         if isinstance(value, property):
             return self._all([value.fget, value.fset])
         if isinstance(value, cached_property):
             return self._visit(value.func)
         with suppress(Exception):  # What can't be pickled, such as an open file, counts by its type alone.
             self.calls_numba |= type(value).__module__.startswith("numba")
-            if callable(value) and hasattr(value, "__wrapped__"):  # A static method, a cache, or a Numba function.
+            is_wrapper = "__wrapped__" in getattr(value, "__dict__", ())  # as a cache is, or a Numba function
+            if is_wrapper and not _is_users_class(type(value)):
                 return self._all([type(value), value.__wrapped__])
             recipe = value.__reduce_ex__(4)
             if isinstance(recipe, str):
@@ -195,6 +201,11 @@ def is_users_function(function: FunctionType) -> bool:
     """One that was typed in a notebook has no file."""
     file = function.__globals__.get("__file__")
     return not file or function.__globals__.get("__name__") == "__main__" or _is_users(file)
+
+
+def _is_users_class(kind: type) -> bool:
+    module = sys.modules.get(kind.__module__)
+    return module is None or module.__name__ == "__main__" or is_users_module(module)
 
 
 def is_users_module(module: ModuleType) -> bool:

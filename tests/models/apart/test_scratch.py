@@ -105,3 +105,9 @@ def test_a_program_left_in_the_background_ends_with_its_member(model_of):
             return True
 
     until(has_ended)
+
+
+def test_a_member_that_changes_folder_does_not_move_the_next(model_of, tmp_path):
+    model = model_of(source("os.mkdir(f'run-{k}'); os.chdir(f'run-{k}'); answer = k"))
+    model.runner(["k"])(np.arange(3.0)[:, None])
+    assert len(list(tmp_path.glob("run-*"))) == 3

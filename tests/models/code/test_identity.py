@@ -186,12 +186,17 @@ class Solver:
     size: float = 3.0
 
     def gain(self):
-        return 100.0
+        return 100.0 * self.unit()
+
+    @classmethod
+    def unit(cls):
+        return 1.25
 
     @property
     def bias(self):
         return 20.0
 
+@np.vectorize
 def scaled(by):
     return 4000.0 * by
 
@@ -230,7 +235,7 @@ def notebook(files, tmp_path, monkeypatch):
         ("Teh", "The", False),
         ("a=0, b=0):", "b=0, a=0):\n    'A docstring.'\n    # A comment.\n", False),
         ("UNUSED = 1", "UNUSED = 2", False),
-        *[(number, "7.0", True) for number in ("3.0", "100.0", "20.0", "4000.0", "50000.0")],
+        *[(number, "7.0", True) for number in ("3.0", "1.25", "100.0", "20.0", "4000.0", "50000.0")],
     ],
 )
 def test_a_notebooks_function_is_known_by_all_that_it_reaches(model_of, notebook, old, new, counts):

@@ -175,14 +175,15 @@ def submit(
 
 @app.command()
 def check(study: StudyFile, overrides: Overrides = None) -> None:
-    """Validate a study, try one member, and estimate time, memory and disk."""
+    """Validate a study, show how its files are read, try one member, and estimate time, memory and disk."""
     with _messages():
-        from hpcluq.report.terminal import show_estimate
+        from hpcluq.report.terminal import show_estimate, show_readings
         from hpcluq.study.estimate import estimate
         from hpcluq.study.load import load_study
         from hpcluq.study.plan import plan_study
 
         plan = plan_study(load_study(study, overrides or ()))
+        show_readings(plan.ensembles)
         for ensemble in plan.ensembles:
             for caution in ensemble.cautions():
                 typer.echo(f"Warning: {caution}", err=True)

@@ -14,6 +14,8 @@ from rich.text import Text
 from hpcluq.analysis import Cost
 from hpcluq.display.table import Table
 from hpcluq.engine.job import Observer, Progress
+from hpcluq.ensemble.ensemble import Ensemble
+from hpcluq.ensemble.recorded import Recorded
 from hpcluq.report.headlines import headline_tables
 from hpcluq.store.store import Store
 from hpcluq.study.analyses import all_findings
@@ -91,6 +93,13 @@ def show_summary(store: Store) -> None:
     for finding in all_findings(store):
         screen.print(f"\nWarning: {finding}", style="yellow", soft_wrap=True)
     screen.print(f"\nStore: {store.path}", soft_wrap=True)
+
+
+def show_readings(ensembles: list[Ensemble]) -> None:
+    """How each file was read, so that a misreading shows before anything runs."""
+    for ensemble in ensembles:
+        if isinstance(ensemble, Recorded):
+            console().print("\n".join(ensemble.description), soft_wrap=True)
 
 
 def show_estimate(stages: list[str], cost: Cost) -> None:

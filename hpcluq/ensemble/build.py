@@ -219,7 +219,9 @@ def _check_support(study: EnsembleSections, ensemble: Ensemble, section: Ensembl
     """Parameters that a file gives must lie where their initial distributions do."""
     source = section.table or section.file
     for name, column in zip(ensemble.names, ensemble.parameters.T, strict=True):
-        low, high = study.parameters[name].support if study.parameters else (-np.inf, np.inf)
+        if name not in study.parameters:
+            continue
+        low, high = study.parameters[name].support
         slack = SUPPORT_SLACK * np.abs(column)
         inside = (column + slack >= low) & (column - slack <= high)
         if not inside.all():

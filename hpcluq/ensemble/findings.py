@@ -11,6 +11,7 @@ from hpcluq.numerics.arrays import Ints, Mask, blocks
 NAMED = 5  # A sentence names this many members, and counts the rest.
 READ_AT_ONCE = 64  # members, which bounds the memory that long series take
 FALSE_ALARMS = 0.01  # How often members that are spread at random may be said to cluster.
+CLUSTER_QUANTILES = [0.02, 0.98]  # A cluster's range leaves out a few strays.
 
 
 def failure_findings(members: Members) -> list[Finding]:
@@ -42,7 +43,8 @@ def _failed_members(members: Members) -> list[Finding]:
         return []
     commonest = Counter(reason.partition("\n")[0] for reason in reasons.values()).most_common(1)[0][0]
     sentence = f"{naming(members, np.array(sorted(reasons)))} failed"
-    if place := clustering(members, members.status() == FAILED):
+    place = clustering(members, members.status() == FAILED)
+    if place:
         sentence += f", and they {place}"
     return [Finding(f"{sentence}. A typical reason: {commonest}")]
 
@@ -66,7 +68,7 @@ def clustering(members: Members, marked: Mask) -> str | None:
     if len(inside) == 0 or len(outside) == 0:
         return None
     differs = ks_2samp(inside, outside).pvalue < FALSE_ALARMS / parameters.shape[1]
-    lows, highs = np.quantile(inside, [0.02, 0.98], axis=0, method="nearest")
+    lows, highs = np.quantile(inside, CLUSTER_QUANTILES, axis=0, method="nearest")
     names = members.parameter_names
     places = [f"{names[column]} from {lows[column]:.4g} to {highs[column]:.4g}" for column in np.flatnonzero(differs)]
     return f"cluster at {' and '.join(places)}" if places else None

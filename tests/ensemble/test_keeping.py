@@ -1,14 +1,18 @@
 """Ordinary slips lose no finished member, and pass no old one off as new."""
 
 import shutil
+import subprocess
+import sys
 import tarfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import psutil
 import pytest
 from conftest import DATA
 from ensemble.bench import Bench
+from running import until
 from soak import alive
 
 from hpcluq import InputError, RunError
@@ -179,6 +183,18 @@ def test_a_daemon_does_not_outlive_its_member(bench, pause):
     bench.run(bench.program(f"setsid sleep 30 &\necho 1 $! > out.txt; sleep {pause} # {{{{ k }}}}", [1]))
     daemon = int((bench.out / "members/predicted/000000/out.txt").read_text().split()[1])
     assert not psutil.pid_exists(daemon) or not alive(psutil.Process(daemon))
+
+
+@pytest.mark.skipif(not shutil.which("setsid"), reason="needs Linux")
+def test_a_daemon_does_not_outlive_a_worker_that_is_killed(bench):
+    script = "setsid sleep 30 & echo $! > daemon; sleep 0.2; kill -KILL $PPID; sleep 30"
+    worker = f"run_program(['sh', '-c', {script!r}], Path(), None, lambda: False)"
+    imports = "from pathlib import Path; from hpcluq.models.programs.processes import run_program"
+    subprocess.run([sys.executable, "-c", f"{imports}; {worker}"], cwd=bench.folder)
+    daemon = int((bench.folder / "daemon").read_text())
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(daemon)
+        until(lambda: not alive(process), 20)
 
 
 def test_output_that_repeats_a_time_is_a_jump_and_one_that_goes_back_is_named(bench):

@@ -69,6 +69,8 @@ def execute(plan: Plan, options: Options, observer: Observer) -> Store:
             finish_afresh(job.store)
     except OSError as error:
         raise RunError(f"Can't write to {options.out}: {error}. Finished work is kept; run again to resume.") from error
+    except MemoryError as error:
+        raise RunError(f"Out of memory: {error}. Finished work is kept; run again with more to resume.") from error
     for path, before in files.items():
         if stamp(path) != before:
             observer.warn(f"{path} was written to while the study ran. The results are for the file as it was before.")

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.arrays import BARE, kind_of, open_labelled, read_bare, values_of
-from hpcluq.readers.calendars import as_numbers as as_numbers
-from hpcluq.readers.calendars import is_dated, times_of
+from hpcluq.readers.calendars import as_numbers, is_dated, times_of
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.names import find_names, listed
 from hpcluq.readers.recording import Origin, Recording

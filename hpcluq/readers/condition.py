@@ -3,6 +3,7 @@
 import ast
 import operator
 import re
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -65,8 +66,11 @@ def parse_condition(text: str) -> Comparison | Combination:
         quoted[identifier] = match[1]
         return identifier
 
+    source = re.sub(r"`([^`]*)`", as_identifier, text).strip()
     try:
-        return _condition(ast.parse(re.sub(r"`([^`]*)`", as_identifier, text).strip(), mode="eval").body, quoted)
+        with warnings.catch_warnings(action="ignore"):  # Python's advice on its own syntax would only confuse.
+            tree = ast.parse(source, mode="eval")
+        return _condition(tree.body, quoted)
     except (SyntaxError, ValueError, TypeError, OverflowError, RecursionError, MemoryError):
         raise ValueError(f"'{text}' is not a condition. {_HOW}") from None
 

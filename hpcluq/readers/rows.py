@@ -18,14 +18,17 @@ MOST_BYTES = 2 * 2**30
 MOST_SHEET_CELLS = 50_000_000
 BLANKS = " "  # As a separator, it stands for any run of spaces and tabs.
 _SEPARATORS = "\t", ";", "|", ",", BLANKS  # A comma comes late, as it may be a decimal mark.
-_NEARLY = 0.7
+_CLEAN_CUT = 4
+_ROUGH_CUT = 1
+_NEARLY = 0.7  # A separator that comes earlier wins with this share of the best score.
 _SAMPLE_LINES = 12
 _SAMPLE_CHARACTERS = 20_000
 _SAMPLE_CELLS = 50  # A row's first cells show what kind of row it is.
 
 _COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's error is no comment.
 _VECTOR = re.compile(r"\(((?:[-+\d.eE]+ )+[-+\d.eE]+)\)")  # OpenFOAM's (1.1 0.2 0)
-_RUN_TOGETHER = re.compile(r"[\d.] +[-+]?\d|\d,|,\d")
+# Signs that a separator is the wrong one: numbers left together in a cell of words, or a date with a number after it.
+_RUN_TOGETHER = re.compile(r"[\d.] +[-+]?\d|\d,|,\d|^\d[-+\dEe]* ")
 _DATE_AND_MORE = re.compile(r'[\dZM] +-?\d{1,3}$|[\t;]|[\d, ]"[-\d]|\d"[ ,]')
 _NOT_TABLES = {".xls", ".ods", ".xlsb", ".numbers", ".parquet", ".h5", ".hdf5", ".gz", ".zip", ".pdf", ".rds"}
 
@@ -113,19 +116,20 @@ def _separator(text: str) -> str:
 
 
 def _fit(line: str, separator: str) -> int:
-    """2 if the separator cuts the line cleanly, 1 if it frees a value at all, and otherwise 0."""
+    """A high score if the separator cuts the line cleanly, a low one if it frees any value, and otherwise 0."""
     if separator not in line and separator != BLANKS:
         return 0
     cells = _split(line, separator, iter(()))[:_SAMPLE_CELLS]
-    words = [cell for cell in cells if not is_value(cell)]
-    if len(cells) == 1 or len(words) == len(cells):
+    values = list(filter(is_value, cells))
+    words = [cell for cell in cells if cell not in values]
+    if len(cells) == 1 or not values:
         return 0
     if separator in ";|":
-        return 2
+        return _CLEAN_CUT
     is_prose = separator == BLANKS and 2 * sum(not is_gap(word) for word in words) > len(cells)
-    if is_prose or any(map(_RUN_TOGETHER.search, words)) or any(map(_DATE_AND_MORE.search, cells)):
-        return 1
-    return 2
+    if is_prose or any(map(_RUN_TOGETHER.search, words)) or any(map(_DATE_AND_MORE.search, values)):
+        return _ROUGH_CUT
+    return _CLEAN_CUT
 
 
 def read_sheet(path: Path, name: str | None) -> list[Row]:

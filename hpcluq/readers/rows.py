@@ -29,7 +29,7 @@ _COMMENT = re.compile(r"\s*(%|#(?!N/A|[A-Z/0]+[!?]))")  # A spreadsheet's error 
 _VECTOR = re.compile(r"\(((?:[-+\d.eE]+ )+[-+\d.eE]+)\)")  # OpenFOAM's (1.1 0.2 0)
 # Signs that a separator is the wrong one: numbers left together in a cell of words, or a date with a number after it.
 _RUN_TOGETHER = re.compile(r"[\d.] +[-+]?\d|\d,|,\d|^\d[-+\dEe]* ")
-_DATE_AND_MORE = re.compile(r'[\dZM] +-?\d{1,3}$|[\t;]|[\d, ]"[-\d]|\d"[ ,]')
+_DATE_AND_MORE = re.compile(r'[\dZM] +-?\d{1,3}$|:\d\d,|[\t;]|[\d, ]"[-\d]|\d"[ ,]')
 _NOT_TABLES = {".xls", ".ods", ".xlsb", ".numbers", ".parquet", ".h5", ".hdf5", ".gz", ".zip", ".pdf", ".rds"}
 
 

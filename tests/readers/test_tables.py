@@ -258,6 +258,11 @@ def test_gaps_never_pass_as_data(read, gap):
     np.testing.assert_array_equal(read(f"a,time\n1.5,0\n{gap},1\n-2,2").series.ravel(), [1.5, NAN, -2])
 
 
+def test_a_dates_space_does_not_make_spaces_the_separator(read):
+    text = "time,a,flow\n2021-06-01 00:00,1.5,3 L\n2021-06-01 00:06,2,4 L"
+    assert read(text, columns="a").series.ravel().tolist() == [1.5, 2]
+
+
 def test_nines_among_the_data_are_data(read):
     assert read("time,a\n0,99\n1,80\n2,3").series.ravel().tolist() == [99, 80, 3]
     assert read("time,a\n0,-999\n1,-950\n2,800").series.ravel().tolist() == [-999, -950, 800]

@@ -3,7 +3,7 @@
 Usage: python benchmarks/few_runs.py [populations] [narrow] [broad] [tide] [irene] [peers] [pause]
 
 All but `populations` read reference data from ../shared. `peers` runs those of iterative_ensemble_smoother, PyVBMC and
-GPry that are installed. SEEDS=3 in the environment shortens a part.
+GPry that are installed. In the environment, SEEDS=3 shortens a part, and PEERS=gpry picks peers.
 """
 
 import os
@@ -248,8 +248,9 @@ def gpry(problem, runs, seed):
         problem.log_posterior, [[-4, 4]] * 6, options=options, checkpoint=None, seed=seed, verbose=0, plots=False
     )
     runner.run()
-    scores, _, weights = runner.last_mc_samples(as_pandas=False)
-    return scores[np.random.default_rng(seed).choice(len(scores), 20_000, p=weights / weights.sum())]
+    sample = runner.last_mc_samples()
+    weights = np.ones(len(sample["X"])) if sample["w"] is None else sample["w"]
+    return np.random.default_rng(seed).choice(sample["X"], 20_000, p=weights / weights.sum())
 
 
 def peers():
@@ -257,7 +258,7 @@ def peers():
     trials += [("pyvbmc", vbmc, 200), ("gpry", gpry, 200)]
     rows = []
     for name, method, runs in trials:
-        if not common.installed(name):
+        if not common.installed(name) or name not in os.environ.get("PEERS", name):
             continue
         shifts = []
         for seed in seeds(5):

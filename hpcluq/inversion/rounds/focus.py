@@ -17,6 +17,7 @@ from hpcluq.numerics.arrays import Floats, Mask, at_most
 from hpcluq.store.store import Store
 
 MOST_SERIES = 256  # Of a population, this many say which runs are close to it.
+MOST_VALUES = 2**22  # in those series together
 CLEARLY_BETTER = 0.85  # Further parameters are logged only if that leaves this share of the held-out error.
 
 
@@ -77,7 +78,7 @@ def _typical_error(predictor: EmulatedSeries) -> float:
 
 def _on_times_of(runs: Runs, observations: Observations) -> Floats:
     """Some of the observed series, shape (series, time, channel), laid out as the runs are."""
-    chosen = at_most(np.unique(observations.series), MOST_SERIES)
+    chosen = at_most(np.unique(observations.series), int(np.clip(MOST_VALUES // runs.series[0].size, 1, MOST_SERIES)))
     observations = observations.of_values(np.isin(observations.series, chosen))
     values = np.full((len(observations), runs.series.shape[2]), np.nan)
     values[np.arange(len(observations)), observations.outputs[observations.channel]] = observations.value

@@ -1,6 +1,7 @@
 """How far a series is from the observations. It ranks and places runs; the likelihood alone gives the answer."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,10 +22,8 @@ class Misfit:
         """From shape (run, time, channel) to (run,). It is infinite for a run with no value that was observed."""
         squares = np.zeros((len(series), len(self.observed)))
         counts = np.zeros_like(squares)
-        for channel, scale in enumerate(self.scale):
-            centre = np.ma.masked_invalid(self.observed[..., channel]).mean(axis=0).filled(0.0)
-            runs, run_known = _known((series[..., channel] - centre) / scale)
-            data, data_known = _known((self.observed[..., channel] - centre) / scale)
+        for channel, (centre, data, data_known) in enumerate(self._by_channel):
+            runs, run_known = _known((series[..., channel] - centre) / self.scale[channel])
             shared = run_known @ data_known.T
             squares += runs**2 @ data_known.T - 2 * runs @ data.T + run_known @ (data**2).T
             if self.offsets:
@@ -32,6 +31,13 @@ class Misfit:
             counts += shared
         mean_squares = np.where(counts > 0, np.abs(squares) / np.maximum(counts, 1), np.inf)
         return np.sqrt(mean_squares.min(axis=1))
+
+    @cached_property
+    def _by_channel(self) -> list[tuple[Floats, Floats, Floats]]:
+        """The observations' mean at each time, their scaled differences from it, and where those are known."""
+        centres = np.ma.masked_invalid(self.observed).mean(axis=0).filled(0.0)  # Squares about 0 would lose digits.
+        differences = (self.observed - centres) / self.scale
+        return [(centres[:, channel], *_known(differences[..., channel])) for channel in range(len(self.scale))]
 
 
 def _known(values: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from hpcluq.numerics.arrays import Floats, Ints
 
 MOST_CENTRES = 600
 NEGLIGIBLE_PIVOT = 1e-11  # well under the least nugget
-NUGGET_FACTORS = 10.0 ** np.arange(-2, 10.5, 0.5)
+NUGGET_FACTORS = 10.0 ** np.arange(-2, 0.5, 0.5)
 
 
 @dataclass(frozen=True)
@@ -31,8 +31,8 @@ class Regression:
 def regress(kernel: Kernel, points: Floats, values: Floats, slack: Floats) -> Regression:
     """`points` has shape (point, dimension), and `values` (point, output).
 
-    Each output gets its own multiple of the kernel's nugget, so that noise is smoothed away where it dominates an
-    output, and the others are still followed closely.
+    Each output gets its own fraction of the kernel's nugget, so that those which stand far above the noise are followed
+    closely. None gets more: that would shrink the minor outputs, which carry the weaker parameters' effects.
     """
     from scipy.linalg import solve_triangular
 
@@ -75,7 +75,7 @@ def _pivoted_cholesky(kernel: Kernel, points: Floats) -> tuple[Ints, Floats]:
 
 
 def _likeliest_factors(signal: Floats, inside: Floats, outside: Floats) -> Floats:
-    """For each output, the nugget's multiple with the greatest marginal likelihood, the amplitude profiled out."""
+    """For each output, the nugget's fraction with the greatest marginal likelihood, the amplitude profiled out."""
     count = len(outside)
     totals = signal + NUGGET_FACTORS
     misfits = (inside**2).T @ (1 / totals) + (outside**2).sum(axis=0)[:, None] / NUGGET_FACTORS

@@ -32,7 +32,10 @@ class Runs:
 def read_runs(sets: Sequence[Members]) -> Runs:
     """The members that are done. All the sets have the first one's parameters, times and channels."""
     first = sets[0]
-    run_bytes = 8 * len(first.times) * max(len(first.channels), 1)
+    channels = first.channels or ["y"]
+    if "channel" in first.group:  # It numbers those that a file did not name.
+        channels = first.group.read("channel").tolist()
+    run_bytes = 8 * len(first.times) * len(channels)
     most = int(np.clip(MOST_BYTES // run_bytes, ALWAYS_ALLOWED, MOST_RUNS))
     parameters = []
     series = []
@@ -42,7 +45,7 @@ def read_runs(sets: Sequence[Members]) -> Runs:
         parameters.append(members.parameters(rows))
         series.append(members.series(rows))
         rounds.append(members.group.read("round")[rows] if "round" in members.group else np.zeros(len(rows), int))
-    return Runs(np.vstack(parameters), np.vstack(series), np.concatenate(rounds), first.times, first.channels)
+    return Runs(np.vstack(parameters), np.vstack(series), np.concatenate(rounds), first.times, channels)
 
 
 def study_members(store: Store) -> list[Members]:

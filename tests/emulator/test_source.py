@@ -37,6 +37,7 @@ def test_a_file_of_runs_is_emulated_and_a_quick_model_is_not(tmp_path):
     recorded = {"parameters": oscillator["parameters"], "predicted": {"file": tmp_path / "runs.npz"}}
     emulated, store = predictor_of(recorded, tmp_path / "recorded")
     np.testing.assert_allclose(emulated.predict(UNSEEN).series, truth, atol=2e-3)
+    assert len(emulated.channels) == 1
     assert emulated.error.modes.shape[1:] == (51, 1)
     assert store.tree()["emulator/series"].attrs["held_out_share"] < 0.02
 

@@ -186,7 +186,8 @@ def _take_logs(parameters: Floats, logged: Mask) -> Floats:
 def _choose_kernel(points: Floats, scores: Floats, slack: Floats, importance: Floats) -> Kernel:
     """Of the kernels that the likelihood offers, the one with the least held-out error."""
     rows = at_most(np.arange(len(points)), MOST_FOR_KERNEL)
-    sample = points[rows], scores[rows], slack[rows]
+    size = max(np.linalg.norm(scores[rows]), np.finfo(float).tiny)  # Else the outputs' units would say when a fit ends.
+    sample = points[rows], scores[rows] / size, slack[rows]
 
     def held_out_error(kernel: Kernel) -> float:
         errors = regress(kernel, *sample).held_out_errors

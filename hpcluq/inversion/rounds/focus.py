@@ -78,8 +78,6 @@ def _typical_error(predictor: EmulatedSeries) -> float:
 
 def _on_times_of(runs: Runs, observations: Observations) -> Floats:
     """Some of the observed series, shape (series, time, channel), laid out as the runs are."""
-    chosen = at_most(np.unique(observations.series), int(np.clip(MOST_VALUES // runs.series[0].size, 1, MOST_SERIES)))
-    observations = observations.of_values(np.isin(observations.series, chosen))
-    values = np.full((len(observations), runs.series.shape[2]), np.nan)
-    values[np.arange(len(observations)), observations.outputs[observations.channel]] = observations.value
-    return on_grid(runs.times, observations.series, observations.time, values)
+    most = int(np.clip(MOST_VALUES // runs.series[0].size, 1, MOST_SERIES))
+    chosen = at_most(np.unique(observations.series), most)
+    return on_grid(observations.of_values(np.isin(observations.series, chosen)), runs.times, runs.series.shape[2])

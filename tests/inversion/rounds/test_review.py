@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import qmc
 
 from hpcluq.emulator.maths.emulation import learn
+from hpcluq.inversion.likelihood.maths.observations import Observations
 from hpcluq.inversion.rounds.maths.choice import choose_runs
 from hpcluq.inversion.rounds.maths.misfit import Misfit, on_grid, slack
 from hpcluq.inversion.rounds.review import Review, Trust
@@ -39,8 +40,13 @@ def test_the_misfit_is_the_distance_to_the_nearest_series_where_both_have_values
 
 
 def test_samples_go_to_their_nearest_times_and_the_best_runs_have_no_slack():
-    grid = on_grid(np.arange(3.0), np.array([4, 4, 9]), np.array([0.9, 1.2, 7]), np.array([[1.0], [3.0], [5.0]]))
-    np.testing.assert_array_equal(grid[..., 0], [[np.nan, 2, np.nan], [np.nan, np.nan, 5]])
+    values = np.array([[1.0], [3.0], [5.0]])
+    samples = Observations.of_samples(
+        np.array([4, 4, 9]), np.array([0.9, 1.2, 7]), values, np.empty((10, 0)), np.array([1])
+    )
+    grid = on_grid(samples, np.arange(3.0), channels=2)
+    np.testing.assert_array_equal(grid[..., 1], [[np.nan, 2, np.nan], [np.nan, np.nan, 5]])
+    assert np.isnan(grid[..., 0]).all()
     np.testing.assert_allclose(slack(np.array([0.5, 1, 2, 3, np.inf])), [0, 0, 3, 8, 8])
 
 

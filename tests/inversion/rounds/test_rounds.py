@@ -172,7 +172,7 @@ def test_rounds_run_elsewhere_go_out_as_tables_and_come_back_as_files(tmp_path, 
 
 
 @pytest.mark.parametrize(
-    ("members", "noise", "predictions"), [(3000, 0.5, "members"), (60, NOISE, "emulator"), (5, NOISE, None)]
+    ("members", "noise", "predictions"), [(3000, 1.0, "members"), (60, NOISE, "emulator"), (5, NOISE, None)]
 )
 def test_a_file_of_runs_is_emulated_if_it_is_sparse_and_withheld_if_too_sparse(
     tmp_path, threads, members, noise, predictions

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.inversion.likelihood.maths.observations import Observations
+from hpcluq.numerics.arrays import Floats
 
 CLOSE_SHARE = 0.25  # This share of the runs, those that fit best, have no slack.
 
@@ -45,16 +46,16 @@ def _known(values: Floats) -> tuple[Floats, Floats]:
     return np.where(known, values, 0.0), known.astype(float)
 
 
-def on_grid(times: Floats, owners: Ints, sample_times: Floats, values: Floats) -> Floats:
-    """Samples, shape (sample, channel), averaged at the nearest of `times`. Returns shape (owner, time, channel)."""
-    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, sample_times)
-    _, owners = np.unique(owners, return_inverse=True)
-    shape = owners.max() + 1, len(times), values.shape[1]
+def on_grid(observations: Observations, times: Floats, channels: int) -> Floats:
+    """The values, averaged at the nearest of the model's times. Shape (series that has any, time, model's channel)."""
+    nearest = np.searchsorted((times[1:] + times[:-1]) / 2, observations.time)
+    _, owners = np.unique(observations.series, return_inverse=True)
+    shape = owners.max() + 1, len(times), channels
+    places = owners, nearest, observations.outputs[observations.channel]
     totals = np.zeros(shape)
     counts = np.zeros(shape)
-    filled, known = _known(values)
-    np.add.at(totals, (owners, nearest), filled)
-    np.add.at(counts, (owners, nearest), known)
+    np.add.at(totals, places, observations.value)
+    np.add.at(counts, places, 1)
     return np.where(counts > 0, totals / np.maximum(counts, 1), np.nan)
 
 

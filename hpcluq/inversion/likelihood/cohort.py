@@ -9,7 +9,7 @@ from hpcluq.inversion.likelihood.maths.chains import Sites
 from hpcluq.inversion.likelihood.maths.modes import Amplitudes
 from hpcluq.inversion.likelihood.maths.noise import Noise, Whitener
 from hpcluq.inversion.likelihood.maths.observations import Interpolation
-from hpcluq.inversion.likelihood.problem import BATCH_VALUES, Problem, changed
+from hpcluq.inversion.likelihood.problem import Problem, changed
 from hpcluq.models.predictor import Predictor
 from hpcluq.numerics.arrays import Floats, Ints, blocks
 
@@ -40,7 +40,7 @@ class Cohort:
     def of(cls, problem: Problem, predictor: Predictor, noise: Noise) -> "Cohort":
         observations = problem.observations
         interpolation = problem.interpolation(predictor.times)
-        size = max(1, BATCH_VALUES // (len(predictor.times) * len(predictor.channels)))
+        size = problem.batch_size(predictor)
         batches = []
         for series in blocks(observations.series_count, size):
             values = np.flatnonzero((observations.series >= series.start) & (observations.series < series.stop))
@@ -77,10 +77,9 @@ class Cohort:
         observations = self.problem.observations
         errors = self.problem.errors
         with np.errstate(all="ignore"):
-            residuals = errors.residuals(observations.value, predicted, self._dispersion)
+            residuals, log_factors = errors.compare(observations.value, predicted, self._dispersion)
             whitened = self._whitener(residuals - self._offset)
             total = -0.5 * observations.sum_by_series(whitened * whitened)
-            log_factors = errors.log_factors(residuals, predicted, self._dispersion)
             if log_factors is not None:
                 total += observations.sum_by_series(log_factors)
             if len(self.modes):

@@ -36,6 +36,11 @@ class Problem:
     def with_observations(self, observations: Observations) -> "Problem":
         return replace(self, observations=observations)
 
+    def batch_size(self, predictor: Predictor) -> int:
+        """How many points' outputs to hold at once. Channels that have no names are not listed."""
+        channels = max(len(predictor.channels), self.observations.outputs.max() + 1)
+        return max(1, BATCH_VALUES // (len(predictor.times) * int(channels)))
+
     def interpolation(self, times: Floats) -> Interpolation:
         return Interpolation.to(self.observations, times, self.errors.positive)
 

@@ -94,8 +94,7 @@ class RecordLikelihood:
 
     @cached_property
     def _batch(self) -> int:
-        outputs = len(self.predictor.times) * len(self.predictor.channels)
-        return max(1, BATCH_VALUES // max(outputs, len(self.problem.observations)))
+        return min(self.problem.batch_size(self.predictor), max(1, BATCH_VALUES // len(self.problem.observations)))
 
     @cached_property
     def _interpolation(self) -> Interpolation:

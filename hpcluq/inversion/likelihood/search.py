@@ -11,7 +11,7 @@ from hpcluq.inversion.likelihood.maths.errors import Counts
 from hpcluq.inversion.likelihood.maths.noise import Noise
 from hpcluq.inversion.likelihood.maths.pairs import Frame, Quadratics
 from hpcluq.inversion.likelihood.maths.scores import log_standard_normal
-from hpcluq.inversion.likelihood.problem import BATCH_VALUES, Problem
+from hpcluq.inversion.likelihood.problem import Problem
 from hpcluq.numerics.arrays import Floats, Mask, blocks
 
 POOL = 2048  # Points of the initial distribution that each series is compared with.
@@ -51,7 +51,7 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
 
     predictor = cohort.predictor
     outputs = problem.observations.outputs
-    size = max(32, min(FRAME_RUNS, BATCH_VALUES // (len(predictor.times) * len(predictor.channels))))
+    size = max(32, min(FRAME_RUNS, problem.batch_size(predictor)))
     scores = np.tile(pool[0], (count, 1))
     best = np.full(count, -np.inf)
     frame = None
@@ -64,7 +64,7 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
             continue
         series = tamed(series[runs], problem)
         if frame is None:
-            scale = channel_scale(problem, cohort.noise, len(predictor.channels))
+            scale = channel_scale(problem, cohort.noise, series.shape[2])
             frame = Frame.fit(series, problem.errors, scale)
             quadratics = Quadratics.of(frame, predictor.times, problem.observations, cohort.noise)
         with np.errstate(all="ignore"):

@@ -85,6 +85,18 @@ def test_each_kind_of_errors_has_its_own_density(errors, size, law):
     np.testing.assert_allclose(np.diff(ours), np.diff(exact), atol=1e-4)
 
 
+@pytest.mark.parametrize("dispersion", [1e-4, 0.3, 2.0])
+@pytest.mark.parametrize("mean", [0.01, 3.0, 400.0, 1e5])
+def test_counts_keep_a_total_probability_near_one_under_any_offset(mean, dispersion):
+    counts = np.unique(np.geomspace(1, 1e9, 1500).round()) - 1
+    kind = ERRORS["counts"]
+    residuals, log_factors = kind.compare(counts, np.full(len(counts), mean), dispersion)
+    log_factors += [kind.log_constant(count[None], dispersion) for count in counts]
+    for offset in -30, -3, 3, 30:
+        total = np.exp(log_factors - 0.5 * (residuals - offset) ** 2) @ np.gradient(counts)
+        assert total < 2
+
+
 def test_a_prediction_that_is_impossible_or_missing_has_no_likelihood():
     observations = Observations.on_grid(np.arange(4.0), np.array([1.0, 2, 3, 4])[None, :, None])
     predicted = np.array([[1.1, 2, 3, 4], [np.nan, 2, 3, 4], [-1, 2, 3, 4], [np.inf, 2, 3, 4]])

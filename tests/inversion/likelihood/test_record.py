@@ -106,6 +106,19 @@ def test_narrowing_the_grid_of_a_long_record_changes_nothing(monkeypatch):
     np.testing.assert_allclose(narrowed(scores), whole(scores), atol=0.01)
 
 
+@pytest.mark.parametrize("errors", ["counts", "lognormal", "proportional"])
+def test_a_discrepancy_does_not_explain_a_record_that_the_model_can(errors):
+    model = Formula(lambda times, size, rate: np.exp(size + rate * times), np.arange(15.0))
+    clean = 5 * np.exp(0.32 * model.times)
+    rng = np.random.default_rng(4)
+    observed = rng.poisson(clean) if errors == "counts" else clean * rng.normal(1, 0.1, 15)
+    case = problem(observed[None], box((-3, 9), (-1, 1)), model.times, errors=errors, discrepancy=True)
+    lower, upper = np.quantile(infer(model, case, seed=0, rough=True).parameters, [0.025, 0.975], axis=0)
+    np.testing.assert_array_less(lower, [np.log(5), 0.32])
+    np.testing.assert_array_less([np.log(5), 0.32], upper)
+    assert upper[1] - lower[1] < 0.2
+
+
 def decay(times, rate):
     return 2 * np.exp(-rate * times)
 

@@ -75,7 +75,7 @@ class _Forms:
     sums: Floats
     ones: Floats
     log_determinant: Floats
-    log_factor: Floats  # (point,): see `Errors.log_factors`
+    log_factor: Floats  # (point,): see `Errors.compare`
 
 
 @dataclass(frozen=True)
@@ -123,9 +123,8 @@ class ChannelModel:
         return replace(self, grids=grids or self.grids)
 
     def _forms(self, grid: Grid, values: Floats, intervals: Floats, predicted: Floats) -> _Forms:
-        residuals = self.errors.residuals(values, predicted, grid.dispersion)
+        residuals, log_factors = self.errors.compare(values, predicted, grid.dispersion)
         log_factor = np.full(len(predicted), self.errors.log_constant(values, grid.dispersion))
-        log_factors = self.errors.log_factors(residuals, predicted, grid.dispersion)
         if log_factors is not None:
             log_factor += log_factors.sum(axis=-1)
         if len(grid.power) == 1 and grid.power[0] == 0:

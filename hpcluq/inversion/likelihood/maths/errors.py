@@ -8,7 +8,8 @@ from scipy.special import betaln, xlogy
 from hpcluq.numerics.arrays import Floats
 
 LEAST_MEAN_COUNT = 1e-9  # A solver's rounding may take a mean count to zero, or below.
-RARE_COUNT = 0.1
+ZERO_STAND_IN = 0.25  # A count of zero has no natural parameter, so it is adjusted as this would be.
+NEAR_MEAN = 0.01  # For a smaller residual, the adjustment would be lost in rounding, so its limit is used.
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,12 @@ class Errors:
     def residuals(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
         return self.stabilised(values) - self.stabilised(predicted)
 
-    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats | None:
-        """What each value adds to the residuals' log density to give its own. None if the prediction has no say."""
-        return None
+    def compare(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> tuple[Floats, Floats | None]:
+        """The residuals, and what each value adds to their log density to give its own: the log of a Jacobian.
+
+        That is None if the prediction has no say in it.
+        """
+        return self.residuals(values, predicted, dispersion), None
 
     def log_constant(self, values: Floats, dispersion: float) -> float:
         """What all the values add beside that, if it depends on the dispersion."""
@@ -80,8 +84,8 @@ class Proportional(Errors):
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             return values / predicted - 1
 
-    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
-        return -self.stabilised(predicted)
+    def compare(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> tuple[Floats, Floats]:
+        return self.residuals(values, predicted, dispersion), -self.stabilised(predicted)
 
     def slopes(self, values: Floats, dispersion: Floats | float) -> Floats:
         return 1 / values
@@ -90,8 +94,9 @@ class Proportional(Errors):
 class Counts(Errors):
     """Negative binomial, with variance mean + (dispersion · mean)². As the dispersion goes to zero, that is Poisson.
 
-    The residuals are deviance residuals, moved to have a mean of zero, as an offset would otherwise always seem to
-    help. Without a discrepancy the likelihood is exact. With one, it is close to a Gaussian copula's.
+    The residuals are Barndorff-Nielsen's r*: deviance residuals, adjusted so that they are all but normal. Without a
+    discrepancy the likelihood is exact. With one, the adjustment is the Jacobian that keeps it a probability, even far
+    from the counts; plain deviance residuals would let a discrepancy explain any record.
     """
 
     name = "counts"
@@ -104,17 +109,20 @@ class Counts(Errors):
         return 2 * np.sqrt(np.maximum(values, 0) + 3 / 8)
 
     def residuals(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
+        return self.compare(values, predicted, dispersion)[0]
+
+    def compare(self, values: Floats, predicted: Floats, dispersion: Floats | float) -> tuple[Floats, Floats]:
         size = 1 / np.square(dispersion)
         mean = np.maximum(predicted, LEAST_MEAN_COUNT)
-        excess = values - mean
-        with np.errstate(divide="ignore", invalid="ignore"):
-            half_deviance = xlogy(values, values) - values * np.log(mean)
-            half_deviance -= (values + size) * np.log1p(excess / (mean + size))
-        return np.copysign(np.sqrt(2 * np.maximum(half_deviance, 0)), excess) + _shortfall(mean, dispersion)
-
-    def log_factors(self, residuals: Floats, predicted: Floats, dispersion: Floats | float) -> Floats:
-        shortfall = _shortfall(np.maximum(predicted, LEAST_MEAN_COUNT), dispersion)
-        return shortfall * (residuals - shortfall / 2)
+        with np.errstate(all="ignore"):
+            counts = np.maximum(values, ZERO_STAND_IN)
+            deviance, natural_gap = _deviance(counts, mean, size)
+            wald = natural_gap * np.sqrt(counts + counts**2 / size)
+            at_the_mean = (1 + 2 * counts / size) / (6 * np.sqrt(counts + counts**2 / size))  # A sixth of the skewness.
+            adjustment = np.where(np.abs(deviance) < NEAR_MEAN, at_the_mean, np.log(wald / deviance) / deviance)
+            if not values.all():
+                deviance = np.where(values == 0, -np.sqrt(2 * size * np.log1p(mean / size)), deviance)
+        return deviance + adjustment, adjustment * (deviance + adjustment / 2)
 
     def log_constant(self, values: Floats, dispersion: float) -> float:
         """The log probability of the counts, were each its own mean."""
@@ -126,10 +134,13 @@ class Counts(Errors):
         return 1 / np.sqrt(values + 0.5 + np.square(dispersion * values))
 
 
-def _shortfall(mean: Floats, dispersion: Floats | float) -> Floats:
-    """How far a deviance residual's mean is below zero: a sixth of the skewness, fading where most counts are zero."""
-    excess = np.square(dispersion) * mean
-    return (1 + 2 * excess) / 6 * np.sqrt(mean / (1 + excess)) / (mean + RARE_COUNT)
+def _deviance(counts: Floats, mean: Floats, size: Floats | float) -> tuple[Floats, Floats]:
+    """The signed deviance residual of counts above zero, and their natural parameter less that of the mean."""
+    excess = counts - mean
+    log_ratio = np.log(counts / mean)
+    log_shifted_ratio = np.log1p(excess / (mean + size))
+    half_deviance = counts * log_ratio - (counts + size) * log_shifted_ratio
+    return np.copysign(np.sqrt(2 * np.maximum(half_deviance, 0)), excess), log_ratio - log_shifted_ratio
 
 
 ERRORS = {kind.name: kind for kind in (Errors(), Lognormal(), Proportional(), Counts())}

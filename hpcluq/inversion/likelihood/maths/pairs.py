@@ -123,9 +123,8 @@ def exact_log_likelihoods(
         predicted = interpolation.of_values(values).of_each(by_channel)
         dispersion = noise.dispersion[own.channel]
         with np.errstate(all="ignore"):
-            residuals = errors.residuals(own.value, predicted, dispersion)
+            residuals, log_factors = errors.compare(own.value, predicted, dispersion)
             total = -0.5 * np.square(Whitener(own, noise)(residuals - noise.offset[own.channel])).sum(axis=1)
-            log_factors = errors.log_factors(residuals, predicted, dispersion)
             if log_factors is not None:
                 total += log_factors.sum(axis=-1)
         yield np.where(np.isfinite(total), total, -np.inf)

@@ -18,8 +18,10 @@ from hpcluq.engine.stage import Stage, Step
 from hpcluq.ensemble.fields import MESH, Field, field_group, field_layout, field_names, mesh_layout
 from hpcluq.ensemble.findings import naming
 from hpcluq.ensemble.members import DONE, Members
+from hpcluq.ensemble.recipe import FIELDS
 from hpcluq.ensemble.section import EnsembleSections
 from hpcluq.errors import InputError, RunError
+from hpcluq.models.adcirc.extremes import EXTREMES
 from hpcluq.models.adcirc.model import AdcircModel
 from hpcluq.models.base import Model
 from hpcluq.models.function import FunctionModel
@@ -30,8 +32,6 @@ from hpcluq.readers.mesh import Mesh
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
-ADCIRC_FILES = {"zeta_max": "maxele.63", "vel_max": "maxvel.63", "wind_max": "maxwvel.63", "pressure_min": "minpr.63"}
-PYTHON_FILE = "fields.npz"
 TRIED = 8  # finished members, in the search for one whose output shows the mesh
 TAKEN_NAMES = {"series", "peak", "exceedance", "time", "channel", "quantile", "threshold", "node", "parameter"}
 
@@ -95,9 +95,10 @@ class KeptField:
         field = Field.of(members, self.name)
         group = field.group
         stage = Stage(group.name, {"files": self.files}, outlives_releases=True)
-        if not len(members.done()):
-            job.touch(group.name)
-            group.remove()
+        if not members.count_done():  # As when no round was needed.
+            if group.attributes:
+                job.touch(group.name)
+                group.remove()
             return
         if not (stage.is_in(job.store) and group.attributes["nodes"] == job.store[MESH].attributes["nodes"]):
             mesh, units = self._example(members)
@@ -183,15 +184,15 @@ def field_sources(study: EnsembleSections) -> list[FieldSource]:
 
 def _kept_files(model: Model, name: str, file: str | None) -> tuple[str, ...]:
     if isinstance(model, FunctionModel):
-        return (PYTHON_FILE,)
+        return (FIELDS,)
     if not isinstance(model, Program):
         raise InputError("[model] fields needs a program, or a Python function that returns them.")
     if model.keep != "all":
         raise InputError('[model] fields are read from the folders of finished members, so they need keep = "all".')
     if file:
         return (file,)
-    if isinstance(model, AdcircModel) and name in ADCIRC_FILES:
-        return (f"{ADCIRC_FILES[name]}.nc", ADCIRC_FILES[name])
+    if isinstance(model, AdcircModel) and name in EXTREMES:
+        return (f"{EXTREMES[name].file}.nc", EXTREMES[name].file)
     if isinstance(model, ExternalModel) and model.output:
         return (model.output.file,)
     raise InputError(f'Name the file that holds the field, as in fields = {{ {name} = "maps.nc" }}.')

@@ -5,9 +5,11 @@ import sys
 
 import numpy as np
 import pytest
-from conftest import run, uniform
+from conftest import ROOT, run, uniform
 
 from hpcluq import InputError, RunError
+from hpcluq.study.load import load_study
+from hpcluq.study.plan import plan_study
 
 SOLVER = """
 import sys, numpy as np
@@ -69,3 +71,9 @@ def test_a_python_models_field_follows_its_members(tmp_path):
         expected = tree["predicted"].parameters.to_numpy() - slope * np.arange(5)
         expected[expected < 0] = -np.inf
         np.testing.assert_allclose(tree["fields/predicted/level"]["values"], expected, rtol=1e-6)
+
+
+def test_a_field_that_adcirc_would_not_write_is_refused_before_any_run():
+    study = load_study(ROOT / "configs/manning.toml", ['model.fields=["zeta_max"]'])
+    with pytest.raises(InputError, match="NOUTGE = 0"):
+        plan_study(study)

@@ -4,7 +4,7 @@ import netCDF4
 import numpy as np
 import pytest
 from conftest import run
-from known_answers import STORM, coast, design, flood, recorded, recorded_flood, uniforms
+from known_answers import STORM, coast, design, flood, recorded, recorded_flood, surge, uniforms
 from scipy import stats
 
 from hpcluq import InputError
@@ -107,3 +107,35 @@ def test_the_report_shows_all_three_analyses(flooded):
     page = write_page(Store.open(flooded[0])).read_text()
     for title in "Peaks under the initial", "Maps of zeta_max", "Sensitivity of zeta_max", "Where to measure":
         assert title in page
+
+
+def test_the_updated_forecast_covers_what_was_not_observed(tmp_path):
+    """A costly model, in rounds: the record is one channel's first half."""
+    x, y = coast(6)
+
+    def storm(times, wind, track, friction):
+        gauges = [surge(0.2 * times - 1, place, wind, track, friction) for place in (0.2, 0.9)]
+        peak = surge(x, y, wind, track, friction)
+        return np.transpose(gauges), {"level": peak, "x": x, "y": y}
+
+    truth = storm(TIMES, 1.2, 0.1, 0.5)
+    seen = truth[0][:25, 1] + np.random.default_rng(0).normal(0, 0.02, 25)
+    np.savetxt(tmp_path / "gauge.csv", np.c_[TIMES[:25], seen], delimiter=",", header="time,shore", comments="")
+    model = {"kind": "function", "function": storm, "times": TIMES, "channels": ["sea", "shore"], "fields": ["level"]}
+    study = {
+        "model": model,
+        "parameters": STORM,
+        "predicted": {"members": 24, "design": "sobol"},
+        "observed": {"file": tmp_path / "gauge.csv", "noise": 0.02},
+        "filter": {"channels": ["shore"]},
+        "inversion": {"budget": 33, "discrepancy": "none"},
+        "forecast": {"quantiles": [0.001, 0.999]},
+    }
+    tree = run(study, tmp_path / "out")
+    assert tree["fields/rounds/level"].sizes["member"] == tree["rounds"].sizes["member"]
+    for name, expected in ("series", truth[0]), ("level", truth[1]["level"]):
+        lower, upper = tree["forecast/updated"][name].to_numpy()
+        assert ((lower <= expected) & (expected <= upper)).all()
+        assert (upper - lower).mean() < 0.25 * tree["forecast/initial"][name].diff("quantile").mean()
+    del study["inversion"], study["filter"]
+    assert "updated" not in run(study, tmp_path / "out")["forecast"]

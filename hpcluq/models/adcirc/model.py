@@ -11,6 +11,7 @@ from hpcluq.errors import InputError
 from hpcluq.models.adcirc import drag
 from hpcluq.models.adcirc.best_track import BestTrack, read_best_track
 from hpcluq.models.adcirc.clock import check_hot_start, run_clock
+from hpcluq.models.adcirc.extremes import check_extremes
 from hpcluq.models.adcirc.faults import Log, is_forcing_with_nan
 from hpcluq.models.adcirc.former import former_fault
 from hpcluq.models.adcirc.fort14 import node_count
@@ -47,6 +48,7 @@ class AdcircModel(AdcircSection):
         super().check(parameters)
         control = self._control_for(parameters)
         self._check_edits(control)
+        check_extremes(control, self.fields)
         if not self.wind:
             check_hot_start(control, self.given_files)
         if self._aswip and "aswip" not in self.sources[SCRIPT]:

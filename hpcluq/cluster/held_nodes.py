@@ -57,6 +57,7 @@ def allocation_workers(
         thread.start()
         stack.callback(thread.join)
         stack.callback(step.closing.set)
+        step.settled.wait()  # Dask would queue all the first members on whichever worker came first.
         yield scheduler.workers()
 
 
@@ -70,26 +71,33 @@ class _Step:
     connect_wait: int
     say: Callable[[str], None]
     closing: threading.Event = field(default_factory=threading.Event)
+    settled: threading.Event = field(default_factory=threading.Event)  # No more workers are worth waiting for.
 
     def keep(self) -> None:
         try:
             for attempt in range(STARTS):
                 self._run()
-                if not PASSING.search(log_tail(self.log, 3)) or self.closing.wait(2**attempt):
+                if not PASSING.search(log_tail(self.log, 3)):
+                    break
+                if self.closing.wait(2**attempt):
                     break
             if not self.closing.is_set():
                 raise RunError(f"The workers' srun has ended. {self._log_end()}")
         except (OSError, RunError) as error:
             self.scheduler.executor.fail(RunError(str(error)))
+        finally:
+            self.settled.set()
 
     def _run(self) -> None:
         process = self._start()
         deadline = time.monotonic() + self.connect_wait
         try:
             while process.poll() is None and not self.closing.wait(0.1):
-                if time.monotonic() > deadline:
-                    self._check_connected()
-                    deadline = float("inf")
+                if not self.settled.is_set():
+                    self._count_workers(out_of_time=time.monotonic() > deadline)
+            if process.poll() is None:
+                with self.log.open("a") as log:
+                    print("The run is over, so its workers are now killed.", file=log)
         finally:
             process.terminate()  # srun then kills its tasks. All that is finished is in the store.
             with suppress(subprocess.TimeoutExpired):
@@ -109,14 +117,17 @@ class _Step:
                 command, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log, process_group=0
             )
 
-    def _check_connected(self) -> None:
+    def _count_workers(self, out_of_time: bool) -> None:
         connected = len(self.scheduler.worker_names())
-        if not connected:
-            raise RunError(
-                f"No worker connected in {self.connect_wait} s. Check the profile's interface. {self._log_end()}"
-            )
         if connected < sum(self.counts):
+            if not out_of_time:
+                return
+            if not connected:
+                raise RunError(
+                    f"No worker connected in {self.connect_wait} s. Check the profile's interface. {self._log_end()}"
+                )
             self.say(f"Only {connected} of {sum(self.counts)} workers have connected. See {self.log}.")
+        self.settled.set()
 
     def _log_end(self) -> str:
         return f"{self.log} ends:\n{log_tail(self.log)}"

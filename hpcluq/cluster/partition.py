@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass
 
-from hpcluq.cluster.commands import UnansweredError, slurm
+from hpcluq.cluster.commands import SILENT_SECONDS, UnansweredError, slurm
 from hpcluq.cluster.profile import Profile
 from hpcluq.errors import InputError, RunError
 
@@ -30,6 +30,13 @@ class NodeSize:
     def nodes_for(self, cores: int) -> int:
         return math.ceil(cores / self.cores) if self.cores else 1
 
+    def places(self, nodes: int, ranks: int) -> int:
+        """How many members these nodes hold. One that fits on a node is not counted across two."""
+        assert self.cores
+        if ranks <= self.cores:
+            return nodes * (self.cores // ranks)
+        return nodes * self.cores // ranks
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -37,24 +44,31 @@ class Shape:
     workers: int  # How many members run at once.
 
 
-def partition_nodes(profile: Profile) -> list[Node]:
+def partition_nodes(profile: Profile, patience: float = SILENT_SECONDS) -> list[Node]:
     """The nodes of the profile's partitions, or of the default one."""
     named = profile.partition or os.environ.get("SBATCH_PARTITION")
-    printed = slurm("sinfo", "--all", "--noheader", "--Node", f"--format={FIELDS}")
+    printed = slurm("sinfo", "--all", "--noheader", "--Node", f"--format={FIELDS}", patience=patience)
     nodes = []
     for partition, cpus, sockets, socket_cores, sharing, address in LINE.findall(printed):
-        wanted = partition.removesuffix("*") in named.split(",") if named else partition.endswith("*")
-        if wanted:
-            nodes.append(Node(address, min(int(cpus), int(sockets) * int(socket_cores)), sharing == "EXCLUSIVE"))
+        if _is_chosen(partition, named):
+            cores = min(int(cpus), int(sockets) * int(socket_cores))
+            nodes.append(Node(address, cores, exclusive=sharing == "EXCLUSIVE"))
     return nodes
 
 
-def node_size(profile: Profile) -> NodeSize:
+def _is_chosen(partition: str, named: str | None) -> bool:
+    """sinfo marks the default partition with a star."""
+    if named:
+        return partition.removesuffix("*") in named.split(",")
+    return partition.endswith("*")
+
+
+def node_size(profile: Profile, patience: float = SILENT_SECONDS) -> NodeSize:
     """What the profile says, and for the rest the partition's commonest kind of node."""
     if profile.cores is not None and profile.whole_nodes is not None:
         return NodeSize(profile.cores, profile.whole_nodes)
     try:
-        kinds = Counter((node.cores, node.exclusive) for node in partition_nodes(profile))
+        kinds = Counter((node.cores, node.exclusive) for node in partition_nodes(profile, patience))
     except UnansweredError:
         raise
     except (InputError, RunError):  # There is no SLURM here, which a dry run does not need.
@@ -70,29 +84,24 @@ def fill_nodes(size: NodeSize, ranks: int, workers: int | None, nodes: int | Non
     """The fewest nodes that hold `workers` members of `ranks` cores each, or as many members as fill `nodes`.
 
     With neither, it is one node, or as many as one member needs. Nodes that are charged whole are filled, unless both
-    numbers are given. A member that fits on one node is not counted across two.
+    numbers are given.
     """
     if size.cores is None:
         return Shape(nodes or 1, workers or nodes or 1)
 
-    def places(node_count: int) -> int:
-        assert size.cores
-        if ranks <= size.cores:
-            return node_count * (size.cores // ranks)
-        return node_count * size.cores // ranks
-
     if nodes is not None:
-        if places(nodes) < (workers or 1):
+        places = size.places(nodes, ranks)
+        if places < (workers or 1):
             raise InputError(
-                f"--nodes {nodes} holds {places(nodes)} members at once, not {workers or 1}: "
+                f"--nodes {nodes} holds {places} members at once, not {workers or 1}: "
                 f"a node has {size.cores} cores, and a member takes {ranks}."
             )
         if workers is not None and workers * ranks < nodes:
             raise InputError(f"--workers {workers} would leave some of the {nodes} nodes idle.")
-        return Shape(nodes, workers or places(nodes))
+        return Shape(nodes, workers or places)
     nodes = size.nodes_for(ranks * (workers or 1))
-    while places(nodes) < (workers or 1):
+    while size.places(nodes, ranks) < (workers or 1):
         nodes += 1
     if workers is None or size.whole:
-        return Shape(nodes, places(nodes))
+        return Shape(nodes, size.places(nodes, ranks))
     return Shape(nodes, workers)

@@ -8,6 +8,7 @@ from hpcluq.cluster.sbatch import log_tail
 from hpcluq.cluster.squeue import QueuedJob
 from hpcluq.display.table import Table
 from hpcluq.ensemble.members import Members, holds_members, planned_members
+from hpcluq.ensemble.simulate import running_members
 from hpcluq.errors import InputError, RunError
 from hpcluq.report.terminal import console, show_table
 from hpcluq.store.group import Group
@@ -49,6 +50,7 @@ class Status(TypedDict):
     tunnel: str | None
     stages: dict[str, Progress]
     failures: list[Failure]
+    interrupted: dict[str, list[str]]  # by stage, the members that MPI ranks were running when the run was killed
 
 
 def folder_status(folder: Path) -> Status:
@@ -79,8 +81,11 @@ def study_status(store: Store) -> Status:
             for members in planned_members(store)
             for member, reason in sorted(members.failures().items())
         ],
+        interrupted={},
     )
     if status["state"] not in LIVE_STATES:
+        running = {name: running_members(store[name]) for name in stages}
+        status["interrupted"] = {name: members for name, members in running.items() if members}
         _tell_of_jobs(status, store.folder)
     return status
 
@@ -157,6 +162,12 @@ def show_status(status: Status) -> None:
     if status["stages"]:
         rows = [_row(name, progress) for name, progress in status["stages"].items()]
         show_table(screen, Table("Stages", ["stage", "done", "failed"], rows))
+    for name, members in status["interrupted"].items():
+        screen.print(
+            f"\nThe run ended during {name} members {', '.join(members)}. "
+            "The next run isolates them, and names any that crashes.",
+            soft_wrap=True,
+        )
     for failure in status["failures"][:SHOWN_FAILURES]:
         screen.print(f"\n{failure['ensemble']} member {failure['member']}: {failure['reason']}", soft_wrap=True)
     unshown = len(status["failures"]) - SHOWN_FAILURES

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from hpcluq.cluster import sbatch, squeue
 from hpcluq.cluster.mpi import default_launcher
-from hpcluq.cluster.partition import Shape, fill_nodes, node_size
-from hpcluq.cluster.profile import Profile
+from hpcluq.cluster.partition import NodeSize, Shape, fill_nodes, node_size
 from hpcluq.errors import InputError, RunError, suggest
 from hpcluq.store.files import read_json, write_json
 from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
-from hpcluq.study.driver import Options, check_output
+from hpcluq.study.driver import Options, check_output, guard
 from hpcluq.study.plan import Plan
 
 CLUSTERS = ("allocation", "slurm", "mpi", "local")
+PATIENCE_SECONDS = 30  # For SLURM to answer a question, while a person waits.
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,8 @@ class StudyJobs:
     ) -> "StudyJobs":
         """What the run would refuse is refused now, and not after the queue."""
         check_output(plan, options)
-        if not options.discard:
-            for ensemble in plan.ensembles:
-                ensemble.guard(Store(options.out.absolute()))
+        if not (options.discard or options.fresh):
+            guard(plan, Store(options.out.absolute()))
         return cls(options, arguments, _request(plan, options, nodes), chain)
 
     @property
@@ -82,7 +81,7 @@ class StudyJobs:
         return squeue.job_name("study", self.out)
 
     def script(self, first: bool = True) -> str:
-        """Only the `first` job of a chain discards or retries members."""
+        """Only the `first` job of a chain discards members, or runs any again."""
         profile = self.options.profile
         request = self.request
         seconds = profile.walltime
@@ -94,7 +93,7 @@ class StudyJobs:
         command += [f"--out={self.out}", f"--cluster={request.cluster}"]
         if request.workers:
             command.append(f"--workers={request.workers}")
-        flags = {"--discard": self.options.discard, "--retry": self.options.retry}
+        flags = {"--discard": self.options.discard, "--retry": self.options.retry, "--fresh": self.options.fresh}
         with_mpi = request.cluster == "mpi"
         return sbatch.render(
             "mpi.sh.j2" if with_mpi else "driver.sh.j2",
@@ -115,7 +114,8 @@ class StudyJobs:
 
     def submit(self, say: Callable[[str], None]) -> list[str]:
         """Returns the new jobs' ids. Each waits until all before it have ended with the study unfinished."""
-        earlier = [job.id for job in squeue.unended(next(squeue.watch(self.name)))]
+        listed = next(squeue.watch(self.name, patience=PATIENCE_SECONDS))
+        earlier = [job.id for job in squeue.unended(listed)]
         if earlier and not self.chain:
             raise InputError(
                 f"Job {', '.join(earlier)} is queued or running for {self.options.out} already. "
@@ -166,48 +166,42 @@ def _request(plan: Plan, options: Options, nodes: int | None) -> Request:
         raise InputError(f"A study can't be submitted with --cluster {cluster}. {suggest(cluster, CLUSTERS)}")
     if plan.launch == "jobs" or (plan.launch == "worker" and cluster == "slurm"):
         return _driver_request(plan, options, nodes)
+    size = node_size(options.profile, PATIENCE_SECONDS)
     if plan.launch == "srun":
-        shape = _shape(plan, options, nodes)
+        shape = _shape(plan, options.workers, nodes, size)
         return Request("local", shape.workers, shape.nodes, tasks=shape.workers * plan.ranks)
-    if cluster == "mpi":
-        return _mpi_request(plan, options, nodes)
     if cluster == "local":
         if nodes not in (None, 1):
             raise InputError("--cluster local uses one node. Leave it out to use several.")
         if options.workers:
             return Request("local", options.workers, tasks=options.workers, cores=plan.ranks)
-        nodes = 1
-    shape = _shape(plan, options, nodes)
-    _check_member_fits(plan, options.profile)
-    return Request("local" if shape.nodes == 1 else "allocation", shape.workers, shape.nodes, shape.workers, plan.ranks)
+    if size.cores and plan.ranks > size.cores:
+        raise InputError(
+            f"A member takes {plan.ranks} cores, but a job has {size.cores} on a node. "
+            "With --set model.launch=srun, a member may span nodes."
+        )
+    if cluster == "mpi":
+        return _mpi_request(plan.ranks, options.workers, nodes, size)
+    shape = _shape(plan, options.workers, nodes, size)
+    cluster = "local" if shape.nodes == 1 else "allocation"
+    return Request(cluster, shape.workers, shape.nodes, tasks=shape.workers, cores=plan.ranks)
 
 
-def _shape(plan: Plan, options: Options, nodes: int | None) -> Shape:
+def _shape(plan: Plan, workers: int | None, nodes: int | None, size: NodeSize) -> Shape:
     """Left to itself on a shared node, a study takes no more workers than it has members."""
-    size = node_size(options.profile)
-    shape = fill_nodes(size, plan.ranks, options.workers, nodes)
-    if options.workers or shape.nodes > 1 or size.whole or not plan.ensembles:
+    shape = fill_nodes(size, plan.ranks, workers, nodes)
+    if workers or shape.nodes > 1 or size.whole or not plan.ensembles:
         return shape
     return Shape(1, min(shape.workers, max(ensemble.members for ensemble in plan.ensembles)))
 
 
-def _check_member_fits(plan: Plan, profile: Profile) -> None:
-    cores = node_size(profile).cores if plan.ranks > 1 else None
-    if cores and plan.ranks > cores:
-        raise InputError(
-            f"A member takes {plan.ranks} cores, but a job has {cores} on a node. "
-            "With --set model.launch=srun, a member may span nodes."
-        )
-
-
-def _mpi_request(plan: Plan, options: Options, nodes: int | None) -> Request:
-    """Rank 0 drives, so there is one task more than there are workers."""
-    _check_member_fits(plan, options.profile)
-    size = node_size(options.profile)
-    shape = fill_nodes(size, plan.ranks, options.workers + 1 if options.workers else None, nodes)
+def _mpi_request(ranks: int, workers: int | None, nodes: int | None, size: NodeSize) -> Request:
+    """Rank 0 drives, so there is one task more than there are workers, and at least two."""
+    tasks = workers + 1 if workers else None
+    shape = fill_nodes(size, ranks, tasks, nodes)
     if shape.workers < 2:
-        shape = fill_nodes(size, plan.ranks, 2, nodes)
-    return Request("mpi", None, shape.nodes, tasks=shape.workers, cores=plan.ranks)
+        shape = fill_nodes(size, ranks, 2, nodes)
+    return Request("mpi", None, shape.nodes, tasks=shape.workers, cores=ranks)
 
 
 def _driver_request(plan: Plan, options: Options, nodes: int | None) -> Request:

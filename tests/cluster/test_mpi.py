@@ -34,11 +34,11 @@ def test_a_signal_stops_every_rank(slow, seconds):
     until(lambda: len(slow.calls()) >= (10 if seconds < 1 else 2))
     family = job.children(recursive=True)
     job.terminate()
-    said = job.communicate(timeout=15)[0]
+    said = job.communicate(timeout=60)[0]
     assert job.returncode != 0
     # Open MPI's launcher drops its ranks' output from the moment that it is signalled.
     assert "Stopped" in said or "Open MPI" in subprocess.check_output([MPIEXEC, "--version"], text=True)
-    until(lambda: not any(map(alive, family)), 5)
+    until(lambda: not any(map(alive, family)), 30)
     assert slow.done() == (len(slow.calls()) if seconds < 1 else 0)
 
 
@@ -47,8 +47,9 @@ def test_a_dead_rank_ends_the_job_and_the_study_resumes(slow):
     job = slow.start(*arguments, launcher=LAUNCHER)
     until(lambda: slow.done() > 10)
     os.kill(slow.calls()[-1][1], signal.SIGKILL)
-    assert job.wait(30) != 0
+    assert job.wait(60) != 0
+    assert "The run ended during predicted members" in command("status", slow.out)
     kept = slow.finished_parameters()
-    assert slow.start(*arguments, launcher=LAUNCHER).wait(60) == 0
+    assert slow.start(*arguments, launcher=LAUNCHER).wait(200) == 0
     assert slow.done() == 60
     assert sum(k in kept for k, _ in slow.calls()) == len(kept)

@@ -84,6 +84,15 @@ def finish(driver, status=0):
     return said
 
 
+def show_late_files(study):
+    """Give each file that was renamed *.late its name back, when its time has come. Output comes after its outcome."""
+    for hidden in study.out.glob("members/predicted/*/*.late"):
+        delay = LATE_SECONDS + 4 if hidden.name.startswith("out.csv") else LATE_SECONDS
+        if time.time() - hidden.stat().st_ctime > delay:
+            hidden.rename(hidden.with_suffix(""))
+    time.sleep(0.5)
+
+
 @aside(SlowStudy)
 def a_worker_job_starts_no_member_that_it_cannot_finish(study):
     finish(study.start(*study.write(8, 8), "--cluster", "slurm", *study.profile(partition="aside", walltime=1)))
@@ -146,10 +155,14 @@ def one_job_on_an_awkward_site(study, options, model):
     """Its first submission times out, though it has gone through."""
     shell = os.environ | awkward_site(study.folder, "landed down ok ok")
     lines = study.together(3) + (TWO_RANKS if model else "")
-    directives = ["--mem=1000"] if "srun" in model else []  # Each step would take it all.
+    directives = []
+    if "srun" in model:
+        directives = ["--mem=1000"]  # Each step would take it all.
+        lines += "{% if member == 0 %}mv out.csv out.csv.late{% endif %}"
     profile = study.profile(partition="aside", directives=directives)
-    (job,) = submit(study.write(5, lines, f"block = 1\n{model}"), *options, *profile, env=shell)
-    study.wait_for_jobs()
+    (job,) = submit(study.write(5, lines, f"block = 1\ntimeout = 200\n{model}"), *options, *profile, env=shell)
+    while study.jobs():
+        show_late_files(study)
     study.assert_each_ran_once(5)
     assert (study.folder / "site/submitted").read_text().split() == [job]
     assert not (study.folder / "site/nested").exists()
@@ -177,12 +190,17 @@ def member_jobs_on_an_awkward_site(study):
     arguments = study.write(10, f"pwd > {study.folder}/$SLURM_JOB_ID", 'launch = "jobs"')
     driver = study.start(*arguments, *study.profile(partition="aside", setup=[hide]), env=shell)
     while driver.poll() is None:
-        for hidden in study.out.glob("members/predicted/*/*.late"):
-            if time.time() - hidden.stat().st_ctime > LATE_SECONDS + 4 * hidden.name.startswith("out.csv"):
-                hidden.rename(hidden.with_suffix(""))
-        time.sleep(0.5)
+        show_late_files(study)
     finish(driver)
     study.assert_each_ran_once(10)
+
+
+@aside(ScriptStudy)
+def a_study_that_fails_cancels_the_rest_of_its_chain(study):
+    first, second = submit(study.write(2, "exit 9"), "--chain", 2, *study.profile(partition="aside"))
+    study.wait_for_jobs()
+    assert (study.status()["state"], study.status()["job"]) == ("failed", first)
+    assert not (study.out / f"logs/study-{second}.log").exists()
 
 
 @pytest.mark.parametrize(
@@ -255,6 +273,16 @@ def test_workers_use_tls_are_replaced_and_go_when_the_run_stops(slow):
 def test_workers_that_never_come_end_in_a_clear_error(slow, settings, message):
     assert re.search(message, command(*slow.write(2, 0), "--cluster", "slurm", *slow.profile(**settings), status=1))
     assert slow.jobs() == []
+
+
+def test_an_allocation_whose_workers_cannot_start_ends_in_a_clear_error(slow, write):
+    arguments = *slow.write(2, 0), "--cluster", "allocation"
+    assert "inside a SLURM job" in command(*arguments, status=2)
+    write("srun", "#!/bin/sh\necho srun is not allowed here; exit 1").chmod(0o755)
+    driver = slow.start(
+        *arguments, launcher=["salloc"], env=os.environ | {"PATH": f"{slow.folder}:{os.environ['PATH']}"}
+    )
+    assert re.search(r"srun has ended(.|\n)*not allowed here", finish(driver, 1))
 
 
 @needs_mpi

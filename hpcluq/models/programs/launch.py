@@ -74,7 +74,7 @@ class Launcher:
         if self.launch == "jobs":
             return ["srun", "--kill-on-bad-exit=1"]
         # Left to itself, srun spreads every step over all the job's nodes.
-        most_nodes = min(self.ranks, len(cpus_by_node()) or 1)
+        most_nodes = min(self.ranks, len(cpus_by_node()) or self.ranks)
         return ["srun", "--exact", "--kill-on-bad-exit=1", f"--nodes=1-{most_nodes}", "--distribution=block,pack"]
 
     def around(self, command: list[str]) -> list[str]:
@@ -92,7 +92,7 @@ class Launcher:
         if in_a_rank:
             variables = _without_rank(variables)
             _widen_affinity(self.ranks)
-        if "SLURM_JOB_ID" in variables:
+        if self.launch != "worker" or "SLURM_JOB_ID" in variables:
             variables = self._for_steps(variables)
         if self.launch == "worker" and self.ranks > 1:
             variables = UNPINNED | variables
@@ -116,7 +116,7 @@ class Launcher:
         """The seconds that a member's output may take to show here, as it may have been written on another node."""
         if self.launch != "srun":
             return 0
-        only_this_node = os.environ.get("SLURM_JOB_NODELIST") == os.environ.get("SLURMD_NODENAME")
+        only_this_node = os.environ.get("SLURM_JOB_NODELIST", "") == os.environ.get("SLURMD_NODENAME")
         return 0 if only_this_node else NFS_SECONDS
 
 

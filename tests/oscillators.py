@@ -1,18 +1,27 @@
 """Recorded oscillators, which the tests of both methods invert."""
 
+from concurrent.futures import ThreadPoolExecutor
+
+import conftest
 import numpy as np
-from conftest import oscillator_exact, run
+from conftest import oscillator_exact
 
 TIMES = np.linspace(1, 6, 201)
 
 
-def from_files(folder, parameters, predicted, observed, times=TIMES, observed_times=None, **sections):
+def run(study, out):
+    """On two plain threads, which start far sooner than a cluster does."""
+    with ThreadPoolExecutor(2) as threads:
+        return conftest.run(study, out, client=threads)
+
+
+def from_files(folder, values, predicted, observed, times=TIMES, observed_times=None, **sections):
     np.savez(
         folder / "predicted.npz",
         time=times,
         series=predicted,
-        parameters=np.transpose([*parameters.values()]),
-        parameter=[*parameters],
+        parameters=np.transpose([*values.values()]),
+        parameter=[*values],
     )
     np.savez(folder / "observed.npz", time=times if observed_times is None else observed_times, series=observed)
     files = {name: {"file": folder / f"{name}.npz"} for name in ("predicted", "observed")}

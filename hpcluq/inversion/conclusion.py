@@ -80,7 +80,8 @@ def _lay_out(
     results: Results, estimate: Estimate, initial: Mapping[str, Distribution], events: Mapping[str, str], seed: int
 ) -> Conclusion:
     inversion = _on_members(results, estimate, seed)
-    estimate = replace(estimate, findings=[*stored_findings(results.store["initial"]), *estimate.findings])
+    if estimate.weight is not None:  # Otherwise the answer does not come from the members' weights.
+        estimate = replace(estimate, findings=[*stored_findings(results.store["initial"]), *estimate.findings])
     if estimate.sample:
         draws = _draws(estimate.sample, seed)
         doubts = list(findings.of_support(estimate.sample, draws, results.predicted, initial))

@@ -32,7 +32,7 @@ def initial_step(inputs: Inputs) -> Step:
     drawn_as_stated = predicted.settings.get("design", "table") != "table"
     if inputs.initial and not drawn_as_stated:
         laws = {name: inputs.initial[name] for name in predicted.names}
-        weight, findings = _reweigh(predicted.parameters, laws)
+        weight, findings = weigh_to_laws(predicted.parameters, laws)
     stage = Stage("initial", {"initial": {name: str(law) for name, law in inputs.initial.items()}}, ["predicted"])
     layout = Layout({"weight": (("member",), weight)}, {"findings": [str(finding) for finding in findings]})
     return Step("initial", partial(_store, stage, layout))
@@ -47,7 +47,7 @@ def initial_weights(results: Results) -> Floats:
     return results.store["initial"].read("weight")
 
 
-def _reweigh(parameters: Floats, laws: Mapping[str, Distribution]) -> tuple[Floats, list[Finding]]:
+def weigh_to_laws(parameters: Floats, laws: Mapping[str, Distribution]) -> tuple[Floats, list[Finding]]:
     """The weights of members (member, parameter), and a finding if they are not equal."""
     names = list(laws)
     levels = np.column_stack([laws[name].law.cdf(values) for name, values in zip(names, parameters.T, strict=True)])

@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from hpcluq.inversion.ratio.maths.filtering import check_settings
+from hpcluq.inversion.ratio.maths.following import USUAL_KNOTS, USUAL_POINTS
 from hpcluq.inversion.ratio.section import DynamicsSection, QoiSection
 from hpcluq.inversion.rounds.section import RoundsKeys
 from hpcluq.section import Keyword, Section, Time, keyword
@@ -19,15 +20,15 @@ class FilterSection(Section):
 
     window: tuple[Time, Time] | None = None
     channels: list[str] | None = Field(default=None, min_length=1)
-    points: int = Field(default=20, ge=2, le=MOST_POINTS)
+    points: int | None = Field(default=None, ge=2, le=MOST_POINTS)
     tolerance: float = 0.01
-    knots: tuple[int, int] = (3, 12)
+    knots: tuple[int, int] | None = None  # By default, as many as the members' series need.
 
     @model_validator(mode="after")
     def _usable(self) -> Self:
         if self.window and not self.window[0] < self.window[1]:
             raise ValueError("window must be [start, stop], with start before stop")
-        check_settings(self.points, self.tolerance, self.knots)
+        check_settings(self.points or USUAL_POINTS, self.tolerance, self.knots or USUAL_KNOTS)
         return self
 
 

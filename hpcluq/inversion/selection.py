@@ -9,7 +9,7 @@ from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.errors import InputError
 from hpcluq.inversion.section import FilterSection
 from hpcluq.numerics.arrays import Floats, within
-from hpcluq.readers.parameters import find_names
+from hpcluq.readers.names import find_names
 
 OVERHANG = 0.05  # A window may reach beyond the series by this share of its length, as round numbers do.
 DAY_NUMBERS = (18_000, 90_000)  # Days counted from 1900 or 1858, for dates from about 1950 to 2100.

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, ranks
+from hpcluq.numerics.arrays import Floats, Ints, ranks
 from hpcluq.numerics.pairwise import LEAST_EXPONENT, squared_distances, tiles
 
 STRETCHES = 10  # A blind stretch starts and ends on a tenth of the ranks.
@@ -52,18 +52,20 @@ class Resolution:
         return cls.of_guesses(parameters, guessed(points, ranks(parameters)))
 
 
-def guessed(points: Floats, truth: Floats) -> Floats:
-    """Each member's row of `truth`, predicted from the others' by Nadaraya-Watson regression.
+def guessed(points: Floats, truth: Floats, members: Ints | None = None) -> Floats:
+    """The rows of `truth` of all members, or of these, each predicted from the others' by Nadaraya-Watson regression.
 
     The kernel is a unit Gaussian on `points`, shape (member, direction). `truth` is (member, parameter).
     """
+    if members is None:
+        members = np.arange(len(points))
     if points.shape[1] == 0 or len(points) < 2:
-        return np.tile(truth.mean(axis=0), (len(truth), 1))
+        return np.tile(truth.mean(axis=0), (len(members), 1))
     points = points - points.mean(axis=0)
-    guesses = np.empty_like(truth)
-    for rows in tiles(len(points), len(points)):
-        distances = squared_distances(points[rows], points)
-        np.fill_diagonal(distances[:, rows], np.inf)
+    guesses = np.empty((len(members), truth.shape[1]))
+    for rows in tiles(len(members), len(points)):
+        distances = squared_distances(points[members[rows]], points)
+        distances[np.arange(len(distances)), members[rows]] = np.inf
         distances -= distances.min(axis=1, keepdims=True)
         weights = np.exp(np.maximum(-0.5 * distances, LEAST_EXPONENT))
         guesses[rows] = weights @ truth / weights.sum(axis=1, keepdims=True)

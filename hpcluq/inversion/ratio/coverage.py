@@ -10,7 +10,8 @@ from hpcluq.engine.stage import Stage
 from hpcluq.errors import RunError
 from hpcluq.inversion.ratio.filter import per_member, sample_filtered
 from hpcluq.inversion.ratio.maths.coverage import Reference, crowded_ends
-from hpcluq.numerics.arrays import Ints, Mask, at_most
+from hpcluq.inversion.ratio.survey import Survey, affordable_rows, observed_series
+from hpcluq.numerics.arrays import Floats, Ints, Mask, at_most, blocks
 from hpcluq.store.group import Arrays, Column
 from hpcluq.store.store import Store
 
@@ -26,7 +27,7 @@ def check_coverage(job: Job, results: Results) -> None:
     columns = {"nearest": Column(fill=np.int64(-1)), "misfit": Column()}
     layout = per_member(job.store, results.observed, columns, most=BLOCK)
     stage = Stage("coverage", {}, ["filter/predicted", "filter/observed"])
-    job.by_blocks(stage, layout, partial(_match_block, job.store))
+    job.by_blocks(stage, layout, partial(_match_block, results))
 
 
 def _reference(store: Store) -> tuple[Ints, Reference]:
@@ -34,7 +35,8 @@ def _reference(store: Store) -> tuple[Ints, Reference]:
     return members, Reference(values, store["filter/predicted"].read("error", members))
 
 
-def _match_block(store: Store, rows: slice) -> tuple[Arrays, None]:
+def _match_block(results: Results, rows: slice) -> tuple[Arrays, None]:
+    store = results.store
     observed = store["filter/observed"]
     usable = observed.read("usable", rows)
     members, reference = _reference(store)
@@ -43,7 +45,20 @@ def _match_block(store: Store, rows: slice) -> tuple[Arrays, None]:
     nearest[usable] = members[match.nearest]
     misfit = np.full(len(usable), np.nan)
     misfit[usable] = match.misfit
+    doubted = np.flatnonzero(misfit > 1)
+    if len(doubted):
+        misfit[doubted] = np.minimum(misfit[doubted], _unfiltered_misfit(results, rows.start + doubted))
     return {"nearest": nearest, "misfit": misfit}, None
+
+
+def _unfiltered_misfit(results: Results, observations: Ints) -> Floats:
+    """A second opinion, from the samples themselves. A spline may stray by chance, across a gap, or if they are few."""
+    survey = Survey.of(results)
+    misfits = []
+    for rows in blocks(len(observations), affordable_rows(results)):
+        series = observed_series(results, observations[rows])[1]
+        misfits.append(survey.candidates.misfit(series, survey.residual_variance))
+    return np.concatenate(misfits)
 
 
 def used_observations(results: Results, keep: bool) -> Mask:

@@ -10,6 +10,7 @@ import numpy as np
 from hpcluq.analysis import Results
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
+from hpcluq.inversion.initial import initial_weights
 from hpcluq.inversion.maths.weights import scott_factor
 from hpcluq.inversion.ratio.coverage import used_observations
 from hpcluq.inversion.ratio.dynamics import cluster_count
@@ -63,17 +64,37 @@ class Points:
     """One cluster's QoI in one ensemble. Iterating reads them a block at a time, shape (member, QoI)."""
 
     group: Group
-    chosen: Mask
-    count: int
+    chosen: Mask  # (member,)
+    count: int  # of QoI
+    weight: Floats  # (member,)
 
     def __iter__(self) -> Iterator[Floats]:
         for rows in self.group.blocks:
             yield self.group.read("qoi", rows)[self.chosen[rows], : self.count]
 
+    def with_weights(self) -> Iterator[tuple[Floats, Floats]]:
+        weights = (self.weight[rows][self.chosen[rows]] for rows in self.group.blocks)
+        return zip(self, weights, strict=True)
+
+
+def cluster_points(results: Results, observed_labels: Ints, label: int) -> tuple[Points, Points]:
+    """A cluster's predicted QoI, weighted to the initial distribution, and its observed QoI."""
+    store = results.store
+    count = map_records(store)[label].count
+    in_cluster = store["dynamics/predicted"].read("cluster") == label
+    return (
+        Points(store["qoi/predicted"], in_cluster, count, initial_weights(results)),
+        Points(store["qoi/observed"], observed_labels == label, count, np.ones(len(observed_labels))),
+    )
+
+
+def cluster_bandwidths(predicted: Points, observed: Points) -> tuple[Floats, Floats]:
+    return ratio.bandwidths(reduce(add, map(Moments.of, predicted)), reduce(add, map(Moments.of, observed)))
+
 
 def compute_ratio(job: Job, results: Results, keep: bool) -> None:
     store = job.store
-    stage = Stage("ratio", {"keep": keep, "exact": job.exact}, ["qoi/predicted", "qoi/observed", "coverage"])
+    stage = Stage("ratio", {"keep": keep, "exact": job.exact}, ["initial", "qoi/predicted", "qoi/observed", "coverage"])
     if stage.is_in(store) and store["ratio"].is_complete():
         return
     densities = job.map(
@@ -86,17 +107,11 @@ def compute_ratio(job: Job, results: Results, keep: bool) -> None:
 
 
 def _estimate(results: Results, keep: bool, label: int, exact: bool) -> Densities:
-    store = results.store
-    count = map_records(store)[label].count
-    observed = Points(store["qoi/observed"], observed_clusters(results, keep) == label, count)
+    predicted, observed = cluster_points(results, observed_clusters(results, keep), label)
     observations = int(observed.chosen.sum())
-    if count == 0 or observations == 0:
+    if observed.count == 0 or observations == 0:
         return Densities(observations)
-    predicted = Points(store["qoi/predicted"], store["dynamics/predicted"].read("cluster") == label, count)
-
-    predicted_bandwidth, observed_bandwidth = ratio.bandwidths(
-        reduce(add, map(Moments.of, predicted)), reduce(add, map(Moments.of, observed))
-    )
+    predicted_bandwidth, observed_bandwidth = cluster_bandwidths(predicted, observed)
     predicted_density, predicted_fitting = _density(predicted, predicted_bandwidth, exact)
     observed_density, observed_fitting = _density(observed, observed_bandwidth, exact)
     fitting = max(predicted_fitting, observed_fitting, key=FITTINGS.index)
@@ -109,14 +124,16 @@ def _density(points: Points, bandwidth: Floats, exact: bool) -> tuple[Kde | Binn
     if not exact and total > MOST_EXACT:
         grid = BinnedKde.covering(bandwidth, points)
         if grid:
-            for block in points:
-                grid.add(block)
+            for block, weight in points.with_weights():
+                grid.add(block, weight)
             return grid.smoothed(), "binned"
     if exact or total <= MOST_SAMPLED:
-        return Kde(np.concatenate(list(points)), bandwidth), "exact"
-    share = MOST_SAMPLED / total
-    centres = [block[at_most(np.arange(len(block)), round(share * len(block)))] for block in points]
-    return Kde(np.concatenate(centres), bandwidth * scott_factor(share, points.count) ** 2), "sampled"
+        return Kde(np.concatenate(list(points)), bandwidth, points.weight[points.chosen]), "exact"
+    sampled = np.zeros_like(points.chosen)
+    sampled[at_most(np.flatnonzero(points.chosen), MOST_SAMPLED)] = True
+    centres = np.concatenate(list(replace(points, chosen=sampled)))
+    wider = bandwidth * scott_factor(MOST_SAMPLED / total, points.count) ** 2
+    return Kde(centres, wider, points.weight[sampled]), "sampled"
 
 
 def _ratio_block(store: Store, densities: list[Densities], rows: slice) -> tuple[Arrays, None]:

@@ -13,7 +13,7 @@ from hpcluq.inversion.ratio.filter import per_member, sample_filtered
 from hpcluq.inversion.ratio.maths import svm
 from hpcluq.inversion.ratio.maths.clustering import cluster
 from hpcluq.inversion.ratio.maths.kernels import Kernel
-from hpcluq.inversion.ratio.maths.qoi import WORTHWHILE, clustered_information
+from hpcluq.inversion.ratio.maths.qoi import WORTHWHILE, active_count, clustered_information
 from hpcluq.inversion.ratio.maths.scaling import Scaling, by_channel
 from hpcluq.inversion.ratio.section import DynamicsSection, SvmSection
 from hpcluq.numerics.arrays import Floats, Ints
@@ -96,7 +96,10 @@ def _cluster(
     most = int(np.clip(len(rows) // MEMBERS_EACH, 1, most))
     labellings = [cluster(features, section.method, count, seed) for count in range(1, most + 1)]
     parameters = predicted.parameters(rows)
-    merits = [clustered_information(features, parameters, labels) - WORTHWHILE * labels.max() for labels in labellings]
+    active = active_count(features, parameters)
+    information = np.array([clustered_information(features, parameters, labels, active) for labels in labellings])
+    extra_clusters = np.array([labels.max() for labels in labellings])
+    merits = information - WORTHWHILE * information.max() * extra_clusters
     return scaling, features, labellings[int(np.argmax(merits))]
 
 
@@ -138,6 +141,11 @@ def classify(job: Job, members: Members) -> None:
 
 
 def _classify_block(store: Store, members: Members, rows: slice) -> tuple[Arrays, None]:
+    return {"cluster": labels_of(store, store[f"filter/{members.name}"].read("filtered", rows))}, None
+
+
+def labels_of(store: Store, values: Floats) -> Ints:
+    """The stored classifier's clusters for filtered values (member, point, channel), or -1 where some are NaN."""
     learned = store["dynamics"]
     scaling = Scaling(learned.read("mean"), learned.read("gain"))
     classifier = svm.Classifier(
@@ -147,6 +155,5 @@ def _classify_block(store: Store, members: Members, rows: slice) -> tuple[Arrays
         intercepts=learned.read("intercepts"),
         classes=np.arange(cluster_count(store)),
     )
-    values = store[f"filter/{members.name}"].read("filtered", rows)
-    usable = np.isfinite(values[:, 0, 0])
-    return {"cluster": np.where(usable, classifier(scaling(values)), -1)}, None
+    usable = np.isfinite(values).all(axis=(1, 2))
+    return np.where(usable, classifier(scaling(values)), -1)

@@ -16,9 +16,8 @@ from hpcluq.display.chart import (
     panels,
 )
 from hpcluq.inversion.ratio.dynamics import cluster_count
-from hpcluq.inversion.ratio.filter import selected_series
+from hpcluq.inversion.ratio.filter import selected_series, stored_selection
 from hpcluq.inversion.ratio.qoi import map_records
-from hpcluq.inversion.selection import Selection
 from hpcluq.numerics.arrays import at_most
 from hpcluq.store.store import Store
 
@@ -37,8 +36,7 @@ def splines(results: Results) -> "Figure":
     """A few observed series, or else predicted ones, with their knots on the left and filtered values on the right."""
     members = results.observed if results.store["filter/observed"].attributes else results.predicted
     filtered = results.store[f"filter/{members.name}"]
-    settings = filtered.attributes["settings"]
-    selection = Selection(settings["window"], filtered.read("channel").tolist(), settings["channels"])
+    selection = stored_selection(results.store, members)
     rows = at_most(np.flatnonzero(filtered.read("usable")), SPLINES)
     times, series = selected_series(members, selection, rows)
     values = filtered.read("filtered", rows)

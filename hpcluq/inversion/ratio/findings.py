@@ -8,15 +8,27 @@ from hpcluq.analysis import Results
 from hpcluq.display.finding import Finding
 from hpcluq.ensemble.findings import clustering, naming
 from hpcluq.ensemble.members import DONE, Members
+from hpcluq.inversion.estimate import Replicates
+from hpcluq.inversion.findings import FEWEST_EFFECTIVE
+from hpcluq.inversion.maths.bandwidth import FINEST
+from hpcluq.inversion.maths.weights import effective_size
 from hpcluq.inversion.ratio.coverage import likely_cause
 from hpcluq.inversion.ratio.filter import LONGEST_GAP
+from hpcluq.inversion.ratio.maths.following import LOST
 from hpcluq.inversion.ratio.maths.ratio import too_few
 from hpcluq.inversion.ratio.qoi import MapRecord, map_records
+from hpcluq.inversion.ratio.tuning import missed_share
 from hpcluq.numerics.arrays import Floats, Ints, Mask
 from hpcluq.store.store import Store
 
 CONSISTENT_RATIO = (0.8, 1.2)  # Sampling error alone seldom takes a cluster's mean ratio outside these.
 MOST_UNPREDICTABLE = 0.2  # With a larger share of the observations, the result does not describe them.
+FEWEST_OBSERVATIONS = 10  # The density of fewer is mostly the kernel's.
+# Limits on how an estimate changes when its twins are inverted. Noise and smoothing add their variance once more, so
+# this growth means that they make up 40% of the estimate's, and that it is 1.3 times too wide.
+MOST_GROWTH = 1.4
+MOST_SHIFT = 0.5  # standard deviations
+USE_LIKELIHOOD = 'Set method = "likelihood" in [inversion], which compares the samples themselves.'
 
 
 def series_findings(results: Results, used: Mask) -> Iterator[Finding]:
@@ -25,6 +37,48 @@ def series_findings(results: Results, used: Mask) -> Iterator[Finding]:
     yield from _gaps(results.store, results.predicted)
     yield from _gaps(results.store, results.observed)
     yield from _left_out(results, used)
+    if used.sum() < FEWEST_OBSERVATIONS:
+        sentence = f"Only {used.sum()} observed series can be used, and the density ratio needs {FEWEST_OBSERVATIONS}."
+        yield Finding(sentence, USE_LIKELIHOOD, sound=False)
+
+
+def filter_findings(results: Results) -> Iterator[Finding]:
+    missed = missed_share(results.store, results.predicted)
+    if missed > LOST:
+        yield Finding(
+            f"The filter's splines can't follow the series: what they miss is {missed:.1f} times the spread between "
+            "the members.",
+            "Leave out [filter] knots, so that enough are chosen, or take a shorter window. "
+            'Or use method = "likelihood", which needs no filter.',
+            sound=False,
+        )
+
+
+def echo_findings(predicted: Members, replicates: Replicates) -> Iterator[Finding]:
+    """Whether twin observations of the updated distribution give it back."""
+    weight = replicates.weights[:, 0]
+    echo = replicates.echo
+    if echo is None or not echo.any() or effective_size(weight) < FEWEST_EFFECTIVE:
+        return
+    parameters = predicted.parameters(replicates.rows)
+    names = np.array(predicted.parameter_names)
+    variance = weight @ (parameters - weight @ parameters) ** 2
+    varies = variance > (FINEST * np.abs(parameters).max(axis=0)) ** 2
+    shifted = varies & (((echo - weight) @ parameters) ** 2 > MOST_SHIFT**2 * variance)
+    widened = varies & (echo @ (parameters - echo @ parameters) ** 2 > MOST_GROWTH * variance)
+    if shifted.any():
+        yield Finding(
+            "The density ratio is biased here: given members with the observations' times and noise, it misplaces "
+            f"{', '.join(names[shifted])} by over {MOST_SHIFT} standard deviations.",
+            USE_LIKELIHOOD,
+            sound=False,
+        )
+    elif widened.any():
+        yield Finding(
+            f"Much of the updated spread of {', '.join(names[widened])} is noise and smoothing, which the density "
+            "ratio takes for spread in the parameters.",
+            USE_LIKELIHOOD,
+        )
 
 
 def _lost_members(results: Results) -> Iterator[Finding]:

@@ -15,10 +15,13 @@ from hpcluq.ensemble.members import Members
 from hpcluq.inversion.ratio import figures, tables
 from hpcluq.inversion.ratio.dynamics import classify, learn_dynamics
 from hpcluq.inversion.ratio.filter import run_filter
+from hpcluq.inversion.ratio.maths.following import USUAL_KNOTS, points_for
 from hpcluq.inversion.ratio.qoi import learn_qoi, transform
 from hpcluq.inversion.ratio.section import DynamicsSection
+from hpcluq.inversion.ratio.tuning import choose_knots, splines_for
 from hpcluq.inversion.section import FilterSection, InversionSections
-from hpcluq.inversion.selection import select
+from hpcluq.inversion.selection import Selection, select
+from hpcluq.store.store import Store
 
 FILTER_IMPORTS = ("hpcluq.inversion.analysis", "numba.np.arraymath", "hpcluq.inversion.ratio.maths.splines.adaptive")
 CLUSTER_IMPORTS = ("sklearn.cluster", "sklearn.svm")
@@ -28,9 +31,11 @@ OTHER_VALUES = 8  # About as many more numbers are stored for each member: its c
 
 def learning_steps(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
     ensembles = inputs.ensembles
+    section = sections.filter or FilterSection()
+    if section.knots is None:
+        yield Step("filter", partial(_choose_knots, section, ensembles), imports=FILTER_IMPORTS)
     for index, ensemble in enumerate(ensembles):
-        run = partial(_filter, sections.filter or FilterSection(), ensembles, index)
-        yield Step(f"filter/{ensemble.name}", run, imports=FILTER_IMPORTS)
+        yield Step(f"filter/{ensemble.name}", partial(_filter, section, ensembles, index), imports=FILTER_IMPORTS)
 
     if sections.dynamics or sections.qoi:
         learn = partial(
@@ -53,14 +58,23 @@ def _on(ensemble: Ensemble, run: Callable[[Job, Members], None]) -> Callable[[Jo
     return lambda job: run(job, Members(job.store[ensemble.name]))
 
 
+def _selections(store: Store, section: FilterSection, planned: list[Ensemble]) -> list[Selection]:
+    return select(section, [ensemble.resolved(store) for ensemble in planned])
+
+
+def _choose_knots(section: FilterSection, planned: list[Ensemble], job: Job) -> None:
+    choose_knots(job, Members(job.store[planned[0].name]), section, _selections(job.store, section, planned)[0])
+
+
 def _filter(section: FilterSection, planned: list[Ensemble], index: int, job: Job) -> None:
-    ensembles = [ensemble.resolved(job.store) for ensemble in planned]
-    run_filter(job, Members(job.store[ensembles[index].name]), section, select(section, ensembles)[index])
+    selection = _selections(job.store, section, planned)[index]
+    run_filter(job, Members(job.store[planned[index].name]), splines_for(job.store, section), selection)
 
 
 def learning_cost(sections: InversionSections, inputs: Inputs) -> Cost:
     section = sections.filter or FilterSection()
-    channel_values = section.points + 2 * section.knots[1]
+    knots = section.knots or USUAL_KNOTS
+    channel_values = (section.points or points_for(knots)) + 2 * knots[1]
     values = 0
     for ensemble in inputs.ensembles:
         values += ensemble.members * (ensemble.channel_count * channel_values + OTHER_VALUES)

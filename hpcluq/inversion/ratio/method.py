@@ -5,11 +5,14 @@ from collections.abc import Iterator
 from hpcluq.analysis import Cost, Inputs, Results
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Step
+from hpcluq.errors import InputError
 from hpcluq.inversion.estimate import Estimate
+from hpcluq.inversion.initial import initial_step
 from hpcluq.inversion.method import Method
 from hpcluq.inversion.ratio import tables
 from hpcluq.inversion.ratio.coverage import check_coverage
 from hpcluq.inversion.ratio.densities import compute_ratio
+from hpcluq.inversion.ratio.findings import FEWEST_OBSERVATIONS, USE_LIKELIHOOD
 from hpcluq.inversion.ratio.learning import learning_cost, learning_steps
 from hpcluq.inversion.ratio.section import QoiSection
 from hpcluq.inversion.ratio.weights import weigh_members
@@ -23,7 +26,14 @@ def _with_qoi(sections: InversionSections) -> InversionSections:
 
 def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
     assert sections.inversion
+    assert inputs.observed
+    if inputs.observed.members < FEWEST_OBSERVATIONS:
+        raise InputError(
+            f"The density ratio needs at least {FEWEST_OBSERVATIONS} observed series to estimate their density, and "
+            f"[observed] has {inputs.observed.members}. {USE_LIKELIHOOD}"
+        )
     keep = sections.inversion.keep
+    yield initial_step(inputs)
     yield from learning_steps(_with_qoi(sections), inputs)
     yield Step("coverage", lambda job: check_coverage(job, Results.of(job.store)))
     yield Step("ratio", lambda job: compute_ratio(job, Results.of(job.store), keep))

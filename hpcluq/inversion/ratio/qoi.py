@@ -18,12 +18,13 @@ from hpcluq.inversion.ratio.maths.kernels import Kernel
 from hpcluq.inversion.ratio.maths.moments import Moments
 from hpcluq.inversion.ratio.maths.scaling import Scaling, by_column, standardising
 from hpcluq.inversion.ratio.section import QoiSection
-from hpcluq.numerics.arrays import Floats, Mask
+from hpcluq.numerics.arrays import Floats, Ints, Mask
 from hpcluq.store.group import Arrays, Column, Layout
 from hpcluq.store.store import Store
 
 TRAINING = 2000  # A cluster's map is learned from at most this many of its members.
 MOST_SUMMED_FEATURES = 2000  # Summed moments hold the square of this many numbers.
+SPLINE_UNKNOWNS = 10  # about as many as a series usually gets
 
 Fitting = Literal["exact", "landmarks", "summed moments"]
 
@@ -74,13 +75,27 @@ def map_records(store: Store) -> list[MapRecord]:
 
 
 def learn_qoi(job: Job, predicted: Members, section: QoiSection) -> None:
-    stage = Stage("qoi", section.model_dump() | {"exact": job.exact}, ["dynamics/predicted"])
-    job.whole(stage, partial(_learn, job, predicted, section))
+    settings = section.model_dump() | {"exact": job.exact}
+    noise = [0.0]
+    if section.is_automatic:  # Otherwise, new observations leave the maps as they are.
+        noise = _observed_error(job.store)
+        settings["noise"] = noise
+    job.whole(Stage("qoi", settings, ["dynamics/predicted"]), partial(_learn, job, predicted, section, noise))
 
 
-def _learn(job: Job, predicted: Members, section: QoiSection) -> Layout:
+def _observed_error(store: Store) -> list[float]:
+    """The typical error of each channel's observed filtered values, to a power of two, so that it seldom changes."""
+    filtered = store["filter/observed"]
+    if not filtered.attributes:
+        return [0.0]
+    error = np.median(filtered.read("error")[filtered.read("usable")], axis=0)
+    with np.errstate(divide="ignore"):
+        return (2.0 ** np.round(np.log2(error))).tolist()
+
+
+def _learn(job: Job, predicted: Members, section: QoiSection, noise: list[float]) -> Layout:
     """The clusters' maps lie end to end in the store, each padded with zeros to the most components of any."""
-    tasks = [(job.store, predicted, section, label, job.exact) for label in range(cluster_count(job.store))]
+    tasks = [(job.store, predicted, section, noise, label, job.exact) for label in range(cluster_count(job.store))]
     maps = job.map("qoi", _learn_cluster, tasks)
     width = _width([qoi_map.record for qoi_map in maps])
     components = [qoi_map.components for qoi_map in maps]
@@ -107,13 +122,19 @@ def _padded(array: Floats, width: int) -> Floats:
     return padded
 
 
-def _learn_cluster(store: Store, predicted: Members, section: QoiSection, label: int, exact: bool) -> QoiMap:
+def _learn_cluster(
+    store: Store, predicted: Members, section: QoiSection, noise: list[float], label: int, exact: bool
+) -> QoiMap:
     in_cluster = store["dynamics/predicted"].read("cluster") == label
     rows, values = sample_filtered(store, predicted.count if exact else TRAINING, in_cluster)
     if len(rows) == 0:  # The classifier gave this cluster no member. One stand-in yields a map without components.
         rows, values = sample_filtered(store, 1)
     scaling = by_column(values)
-    components, rivals = _compete(scaling(values), predicted.parameters(rows), section)
+    # A spline's errors are smooth, so they weigh on the leading components as would white ones that much larger.
+    points, channels = values.shape[1:]
+    white_equivalent = np.sqrt(max(points / SPLINE_UNKNOWNS, 1)) * np.broadcast_to(noise, (points, channels))
+    feature_noise = white_equivalent.ravel() * scaling.gain
+    components, rivals = _compete(scaling(values), predicted.parameters(rows), section, feature_noise)
 
     fitting: Fitting = "exact"
     if len(rows) < in_cluster.sum():
@@ -135,11 +156,13 @@ def _learn_cluster(store: Store, predicted: Members, section: QoiSection, label:
     return QoiMap(scaling, components, record)
 
 
-def _compete(features: Floats, parameters: Floats, section: QoiSection) -> tuple[Components, list[Rival]]:
+def _compete(
+    features: Floats, parameters: Floats, section: QoiSection, noise: Floats
+) -> tuple[Components, list[Rival]]:
     """The components of the kernel that wins, and how each kernel did."""
     count = section.wanted
-    if not count and not section.variance:
-        count = qoi.automatic_count(features, parameters)
+    if section.is_automatic:
+        count = qoi.automatic_count(features, parameters, noise)
     kernels = [proposal.build(features.shape[1]) for proposal in section.kernels]
     candidates = qoi.candidates(features, parameters, kernels, count, section.variance)
     best = candidates[qoi.choose(candidates, section.choose, section.variance)]
@@ -192,9 +215,14 @@ def _stored_maps(store: Store) -> list[QoiMap]:
 def _transform_block(store: Store, members: Members, rows: slice) -> tuple[Arrays, None]:
     values = store[f"filter/{members.name}"].read("filtered", rows)
     labels = store[f"dynamics/{members.name}"].read("cluster", rows)
+    return {"qoi": quantities_of(store, values, labels)}, None
+
+
+def quantities_of(store: Store, values: Floats, labels: Ints) -> Floats:
+    """The QoI (member, component) of filtered values (member, point, channel), by their clusters' stored maps."""
     maps = _stored_maps(store)
     quantities = np.full((len(values), _width([qoi_map.record for qoi_map in maps])), np.nan)
     for label, qoi_map in enumerate(maps):
         own = labels == label
         quantities[own, : qoi_map.record.count] = qoi_map.components(qoi_map.scaling(values[own]))
-    return {"qoi": quantities}, None
+    return quantities

@@ -69,3 +69,7 @@ class QoiSection(Section):
         if isinstance(self.count, int):
             return self.count
         return None
+
+    @property
+    def is_automatic(self) -> bool:
+        return not self.wanted and not self.variance

@@ -4,10 +4,11 @@ import numpy as np
 
 from hpcluq.analysis import Results
 from hpcluq.inversion.estimate import Estimate, Sample
-from hpcluq.inversion.ratio.bootstrap import replicate
+from hpcluq.inversion.initial import initial_weights
+from hpcluq.inversion.ratio.bootstrap import replicate, resolve
 from hpcluq.inversion.ratio.densities import observed_clusters
 from hpcluq.inversion.ratio.dynamics import cluster_count
-from hpcluq.inversion.ratio.findings import cluster_findings, series_findings
+from hpcluq.inversion.ratio.findings import cluster_findings, echo_findings, filter_findings, series_findings
 from hpcluq.inversion.ratio.maths import ratio
 
 
@@ -15,23 +16,30 @@ def weigh_members(results: Results, keep: bool, seed: int) -> Estimate:
     store = results.store
     log_ratio = store["ratio"].read("log_ratio")
     labels = store["dynamics/predicted"].read("cluster")
+    initial = initial_weights(results)
     observed_labels = observed_clusters(results, keep)
     used = observed_labels >= 0
     clusters = cluster_count(store)
     observations = np.bincount(observed_labels[used], minlength=clusters)
-    weight = ratio.weights(log_ratio, labels, observations / observations.sum())
+    weight = ratio.weights(log_ratio + np.log(initial), labels, observations / observations.sum())
 
     ratios = np.exp(log_ratio)
     mean_ratio = np.full(clusters, np.nan)
     for label in np.flatnonzero(observations):
-        mean_ratio[label] = ratios[labels == label].mean()
-    replicates, resolution = replicate(results, observed_labels, seed)
+        mean_ratio[label] = np.average(ratios[labels == label], weights=initial[labels == label])
+    replicates = replicate(results, weight, observed_labels, seed)
+    findings = [
+        *series_findings(results, used),
+        *filter_findings(results),
+        *cluster_findings(store, observations, mean_ratio),
+        *echo_findings(results.predicted, replicates),
+    ]
     return Estimate(
         sample=Sample(results.predicted.parameters(), weight, cluster=labels, replicates=replicates),
-        findings=[*series_findings(results, used), *cluster_findings(store, observations, mean_ratio)],
+        findings=findings,
         weight=weight,
         used=used,
-        resolution=resolution,
+        resolution=resolve(results),
         variables={
             "ratio": (("member",), ratios),
             "observation_cluster": (("observation",), observed_labels),

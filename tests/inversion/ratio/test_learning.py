@@ -12,8 +12,6 @@ from sklearn.metrics import adjusted_rand_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
 
-from hpcluq import InputError
-from hpcluq.inversion.maths.events import holds
 from hpcluq.inversion.maths.weights import accept
 from hpcluq.inversion.ratio.maths import qoi, ratio, svm
 from hpcluq.inversion.ratio.maths.clustering import cluster
@@ -143,16 +141,3 @@ def test_few_or_identical_observations_weigh_the_members_around_them(count):
     np.testing.assert_allclose(
         ratio.weights(log_ratio, np.zeros(2000, int), np.ones(1)) @ predicted, [0.3, 0.6], atol=0.02
     )
-
-
-def test_events():
-    values = {"a": np.array([0.1, 0.5, 0.9]), "b": np.array([1.0, 0.0, -1.0])}
-    assert holds("0.2 < a <= 0.9 and not b < -sqrt(a) or a ** 2 > 1", values).tolist() == [False, True, False]
-    for text, message in (
-        ("aa < 1", "Did you mean 'a'"),
-        ("print(a) < 1", "not allowed"),
-        ("a +", "valid"),
-        ("a", "compare"),
-    ):
-        with pytest.raises(InputError, match=message):
-            holds(text, values)

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from conftest import DATA, burgers_exact, run, shipped, small, uniform
-from oscillators import NARROW, TIMES, WIDE, from_files, oscillators
+from conftest import DATA, burgers_exact, shipped, small, uniform
+from oscillators import NARROW, TIMES, WIDE, from_files, oscillators, run
 from scipy.stats import gaussian_kde
 
-from hpcluq import RunError
+from hpcluq import InputError, RunError
 
 
 def papers_distance(tree, column, low, high):
@@ -93,11 +93,10 @@ def test_a_cluster_without_observations_gets_no_weight(tmp_path):
     assert tree.attrs["said"].count("No observation falls in") == 2
 
 
-def test_a_single_observation(tmp_path):
-    truth, observed = oscillators(1, **NARROW)
-    tree = from_files(tmp_path, *WIDE, observed, dynamics={})
-    np.testing.assert_allclose(tree["summary"]["mean"], np.ravel([*truth.values()]), atol=0.04)
-    assert "Only 1 " in tree.attrs["said"]
+@pytest.mark.parametrize("count", [1, 9])
+def test_fewer_than_ten_series_are_refused_for_the_likelihood(tmp_path, count):
+    with pytest.raises(InputError, match=rf'at least 10 observed series .* has {count}. Set method = "likelihood"'):
+        from_files(tmp_path, *WIDE, oscillators(count, **NARROW)[1])
 
 
 def test_series_of_rank_one_leave_the_other_parameter_as_it_was(tmp_path):
@@ -181,3 +180,30 @@ def test_a_logarithmic_parameter(tmp_path):
     c = run(study, tmp_path)["summary"].sel(parameter="c")
     assert c["median"].item() == pytest.approx(np.exp(-2), rel=0.1)
     assert np.trapezoid(c.updated_density, c.grid) == pytest.approx(1, abs=0.02)
+
+
+def test_what_the_data_cannot_identify_is_said(tmp_path):
+    rng = np.random.default_rng(0)
+    times = np.linspace(2.5, 7.5, 501)
+    values = {"a": rng.uniform(0.75, 3, 1500), "idle": rng.random(1500)}
+    predicted = burgers_exact(times, values["a"][:, None], 9.5)
+    observed = burgers_exact(times, 0.75 + 2.25 * rng.beta(2, 2, (400, 1)), 9.5) + rng.normal(0, 0.025, (400, 501))
+    sections = {"filter": {"points": 200, "tolerance": 0.0125}, "dynamics": {"clusters": 2}}
+    tree = from_files(tmp_path, values, predicted, observed, times, **sections)
+    summary = tree["summary"]
+    assert summary.informed.to_numpy().tolist() == [True, False]
+    assert (summary.blind_from[0], summary.blind_to[0]) == (pytest.approx(0.75, abs=0.05), pytest.approx(1.3, abs=0.2))
+    assert "do not inform idle" in tree.attrs["said"]
+    assert "can't tell a apart" in tree.attrs["said"]
+
+
+def test_bands_hold_the_true_density_and_are_not_needlessly_wide(tmp_path):
+    study = shipped("oscillator", dynamics=None, predicted={"members": 1000}, qoi={"kernels": ["linear"]})
+    runs = [run(study | {"seed": seed}, tmp_path / str(seed))["summary"] for seed in range(12)]
+    lower, middle, upper = (
+        np.array([summary[f"updated_density{end}"] for summary in runs]) for end in ("_lower", "", "_upper")
+    )
+    unit = np.linspace(0, 1, 201)
+    truth = 6 * unit * (1 - unit) / np.array([[0.9], [0.5]])  # Beta(2, 2), over each parameter's range.
+    assert ((lower <= truth) & (truth <= upper)).mean() > 0.65
+    assert 1 < (upper - lower).mean() / (2 * 1.96 * middle.std(axis=0, ddof=1).mean()) < 2

@@ -4,9 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from conftest import run, shipped, uniform
+from conftest import shipped, uniform
 from hypothesis import given
 from hypothesis import strategies as st
+from oscillators import run
 from scipy.stats import gaussian_kde
 from sklearn.decomposition import PCA
 from sklearn.preprocessing import scale

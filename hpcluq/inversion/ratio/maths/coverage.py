@@ -25,6 +25,12 @@ class Match:
     misfit: Floats
 
 
+def channel_units(values: Floats) -> Floats:
+    """Shape (channel,): the spread between the members, or else something that is not zero."""
+    spread = np.sqrt(values.var(axis=0).mean(axis=0)) + ROUNDING * np.abs(values).max(axis=(0, 1))
+    return np.where(spread > 0, spread, 1.0)
+
+
 class Reference:
     """Predicted filtered values, with their likely errors, ready for nearest-member searches."""
 
@@ -33,8 +39,7 @@ class Reference:
 
         self.values = values
         self.error = error
-        spread = np.sqrt(values.var(axis=0).mean(axis=0)) + ROUNDING * np.abs(values).max(axis=(0, 1))
-        self.unit = np.where(spread > 0, spread, 1.0)  # (channel,)
+        self.unit = channel_units(values)
         self.tree = KDTree(self._points(values))
 
     def _points(self, values: Floats) -> Floats:

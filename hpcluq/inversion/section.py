@@ -8,9 +8,10 @@ from hpcluq.inversion.ratio.maths.filtering import check_settings
 from hpcluq.inversion.ratio.maths.following import USUAL_KNOTS, USUAL_POINTS
 from hpcluq.inversion.ratio.section import DynamicsSection, QoiSection
 from hpcluq.inversion.rounds.section import RoundsKeys
-from hpcluq.section import Keyword, Section, Time, keyword
+from hpcluq.section import Keyword, Section, Time, Windows, keyword
 
 MOST_POINTS = 10_000  # Every member stores this many filtered values for each channel.
+MOST_WINDOWS = 1000  # Each costs a whole inference.
 
 Errors = Literal["normal", "lognormal", "proportional", "counts"]
 
@@ -51,6 +52,7 @@ class InversionSection(RoundsKeys):
     errors: Annotated[Errors, BeforeValidator(_one_word)] = "normal"
     discrepancy: Annotated[Literal["auto", "none"], Keyword] = "auto"
     shared: Annotated[list[str] | Literal["all"], BeforeValidator(_names_or_all)] = []
+    windows: Annotated[int, Field(ge=1, le=MOST_WINDOWS)] | Windows | None = None
 
     @property
     def keep(self) -> bool:

@@ -50,6 +50,8 @@ def oscillator(times, c, omega0):
 
 
 def summary(study, out, method):
+    if method == "likelihood":
+        study = {key: section for key, section in study.items() if key not in ("dynamics", "qoi")}
     with common.quiet():
         return hpcluq.run({**study, "inversion": {"method": method}}, out)["summary"].to_dataset().load()
 
@@ -138,12 +140,14 @@ def stress():
                 for method, scores in found.items():
                     with contextlib.suppress(hpcluq.RunError):
                         result = summary(study, out, method)
+                        if result["mean"].isnull().all():
+                            continue
                         shift = np.abs(result["mean"] - truth.mean(axis=0)) / truth.std(axis=0)
                         scores.append([result.l1_distance.mean(), shift.max(), result.attrs["findings"] != "[]"])
         cells = [
             "{:.2f}, {:.2f}".format(*np.median(scores, axis=0)) + " (warns)" * int(np.median(scores, axis=0)[2])
             if len(scores) > 2
-            else "refuses"
+            else "refuses or withholds"
             for scores in found.values()
         ]
         rows.append([name, *cells])

@@ -19,6 +19,8 @@ TAILS = 3.0  # bandwidths; the grid reaches this far beyond a sample that no bou
 MOST_UNBINNED = 2000  # More values are first gathered into bins,
 BINS_PER_WIDTH = 20  # which add a 5,000th to the kernel's variance.
 NORMAL_95 = 1.96
+# Smoothing what is already smooth changes less, so an echo shows only part of the bias: on the oscillator, a third.
+ECHO_GAIN = 3.0
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,7 @@ def band(marginal: Marginal, grid: Floats, replicates: Replicates) -> tuple[Floa
         sharpened = plain - 2 * (wider - plain)
     else:
         echo = marginal.reweighted(grid, replicates.rows, replicates.echo[:, None])[:, 0]
-        sharpened = plain - (wider - plain) - (echo - plain_replicates[:, 0])
+        sharpened = plain - (wider - plain) - ECHO_GAIN * (echo - plain_replicates[:, 0])
 
     plain_margin = NORMAL_95 * plain_replicates[:, 1:].std(axis=1, ddof=1)
     sharpened_margin = NORMAL_95 * sharpened_replicates[:, 1:].std(axis=1, ddof=1)

@@ -205,5 +205,5 @@ def test_bands_hold_the_true_density_and_are_not_needlessly_wide(tmp_path):
     )
     unit = np.linspace(0, 1, 201)
     truth = 6 * unit * (1 - unit) / np.array([[0.9], [0.5]])  # Beta(2, 2), over each parameter's range.
-    assert ((lower <= truth) & (truth <= upper)).mean() > 0.65
+    assert ((lower <= truth) & (truth <= upper)).mean() > 0.9
     assert 1 < (upper - lower).mean() / (2 * 1.96 * middle.std(axis=0, ddof=1).mean()) < 2

@@ -58,6 +58,17 @@ def residuals(group: Group) -> "Figure":
     return figure
 
 
+def windows(group: Group) -> "Figure":
+    names = group.read("parameter").tolist()[:MOST_PANELS]
+    figure, all_axes = panels(len(names))
+    stops, means, lower, upper = map(group.read, ["window_stop", "mean", "lower", "upper"])
+    for column, (axes, name) in enumerate(zip(all_axes, names, strict=True)):
+        axes.fill_between(stops, lower[:, column], upper[:, column], color=UPDATED, alpha=0.25, linewidth=0)
+        axes.plot(stops, means[:, column], ".-", color=UPDATED)
+        axes.set(xlabel="time", ylabel=name)
+    return figure
+
+
 def _dots(axes: "Axes", x: Floats, y: Floats, chosen: Mask, label: str | None = None) -> None:
     places = np.flatnonzero(chosen)
     places = places[:: len(places) // MOST_DOTS + 1]

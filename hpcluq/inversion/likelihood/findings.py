@@ -21,16 +21,19 @@ AIMED_EFFECTIVE = 200
 FEWEST_FOR_NOISE = 3  # values in a channel
 LIKELY = 0.9  # An offset or a correlation is reported if it is this probable.
 CLEAR = 4.0  # standard errors
+NOISELESS = 3e-4  # Residuals under this share of the signal are none.
 LARGER_NOISE = 1.3  # times the stated
 UNEXPLAINED = 0.5  # A channel is not explained if this share of its variance is left as a smooth residual.
 GROWING_NOISE = 2.0  # The noise at the upper third of the predictions, over that at the lower.
 CONFOUNDED = 0.8  # The share of a parameter's variance that goes with an offset.
-EDGE = 2.5  # A normal score that only 0.6% of the initial distribution passes,
+NEAR_EDGE = 1.75  # Normal scores that only 4% of the initial distribution passes,
+EDGE = 2.5  # only 0.6%,
 BOUND = 3.5  # and one that is all but on its bound.
 MOST_AT_EDGE = 0.1  # of a population's series
 MOST_LEFT_OUT = 0.2
-NEIGHBOURS = 5  # A draw is beside failures if any of its nearest members failed.
-MOST_BESIDE_FAILURES = 0.02
+MOST_POINTS = 1500  # Members, and draws, that are searched for neighbours.
+NEIGHBOURS = 10
+BESIDE_FAILURES = 0.3  # It is unsound if the updated density beside failures is over this share of the initial one.
 
 NOTHING_FITS = Finding(
     "No parameters that were tried can give the observations.",
@@ -91,6 +94,8 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
     """`is_exact` says whether the predictions are the model's own, so that residuals hold no other error."""
     problem = reading.problem
     names = reading.reader.names
+    if _is_noiseless(problem, fit):
+        return
     yield from _discrepancy(problem, names, answer.noise, fit)
     yield from _overstated(problem, names, answer.noise)
     yield from _unexplained(problem, names, answer.noise, fit)
@@ -98,6 +103,15 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
         yield from _broken_assumptions(problem, names, fit)
     if problem.errors.name == "normal":
         yield from _growing_noise(names, answer.noise, fit)
+
+
+def _is_noiseless(problem: Problem, fit: Fit) -> bool:
+    """Then any pattern in the residuals is that of rounding."""
+    signal = np.ones(len(fit.observations.outputs))
+    if not problem.errors.relative:
+        values = fit.observations.value
+        signal = _channel_means(fit, (values - _channel_means(fit, values)[fit.observations.channel]) ** 2)
+    return bool((_channel_means(fit, fit.residuals**2) <= NOISELESS**2 * np.where(signal > 0, signal, 1)).all())
 
 
 def _discrepancy(problem: Problem, names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding]:
@@ -218,17 +232,20 @@ def confounding_findings(names: list[str], answer: Answer) -> Iterator[Finding]:
         )
 
 
-def edge_findings(problem: Problem, names: list[str], draws: Floats) -> Iterator[Finding]:
-    """`draws` is (series, draw, parameter)."""
-    medians = np.median(draws, axis=1)
+def edge_findings(problem: Problem, names: list[str], answer: Answer) -> Iterator[Finding]:
+    """A discrepancy can stand in for values beyond the end, so that the result lies less close to it."""
+    medians = np.median(answer.draws, axis=1)
+    noise = answer.noise
+    has_discrepancy = (((noise.correlated > 0) | (noise.offset_size > 0)).mean(axis=0) >= LIKELY).any()
+    is_record = answer.population is None
+    scores = [NEAR_EDGE if is_record and has_discrepancy else EDGE, BOUND if is_record else EDGE]
     for side, end in enumerate(["lower", "upper"]):
         sign = 2 * side - 1
-        edge, bound = problem.initial.parameters(sign * np.outer([EDGE, BOUND], np.ones(len(names))))
-        is_varied = sign * (bound - edge) > 0
-        at_edge = (sign * (medians - edge) > 0).mean(axis=0) * is_varied
+        edge, bound = problem.initial.parameters(sign * np.outer(scores, np.ones(len(names))))
+        at_edge = (sign * (medians - edge) > 0).mean(axis=0)
         at_bound = (sign * (medians - bound) > 0).mean(axis=0) * np.isfinite(problem.initial.support[:, side])
         for column in np.flatnonzero(at_edge > MOST_AT_EDGE):
-            subject = "The result lies" if len(draws) == 1 else f"{at_edge[column]:.0%} of the series lie"
+            subject = "The result lies" if is_record else f"{at_edge[column]:.0%} of the series lie"
             yield Finding(
                 f"{subject} at the {end} end of {names[column]}.",
                 "The initial distribution may be too narrow.",
@@ -242,11 +259,16 @@ def failure_findings(predicted: Members, problem: Problem, draws: Floats) -> Ite
     place = clustering(predicted, failed) if failed.any() else None
     if not place:
         return
-    rows = at_most(np.arange(predicted.count), 2000)
-    points = problem.initial.scores(draws[at_most(np.arange(len(draws)), 1000)])
-    distances = squared_distances(points, problem.initial.scores(predicted.parameters(rows)))
-    nearest = np.argsort(distances, axis=1)[:, :NEIGHBOURS]
-    if failed[rows][nearest].mean() > MOST_BESIDE_FAILURES:
+    rows = at_most(np.arange(predicted.count), MOST_POINTS)
+    members = problem.initial.scores(predicted.parameters(rows))
+    failed = failed[rows]
+
+    def failing_neighbours(points: Floats) -> float:
+        nearest = np.argsort(squared_distances(points, members), axis=1)[:, :NEIGHBOURS]
+        return float(failed[nearest].mean())
+
+    points = problem.initial.scores(draws[at_most(np.arange(len(draws)), MOST_POINTS)])
+    if failing_neighbours(points) > BESIDE_FAILURES * failing_neighbours(members[~failed]):
         sentence = f"Members without a usable series {place}, so the updated density is wrongly low there."
         yield Finding(sentence, "Mend the model there, or narrow the initial distribution.", sound=False)
 

@@ -14,14 +14,12 @@ from hpcluq.inversion.initial import initial_weights
 from hpcluq.inversion.likelihood import findings, sampling, weighing
 from hpcluq.inversion.likelihood.answer import Answer
 from hpcluq.inversion.likelihood.description import Fit, fit_variables, noise_variables
-from hpcluq.inversion.likelihood.maths.candidates import Candidates
 from hpcluq.inversion.likelihood.maths.tempering import Swarm
 from hpcluq.inversion.likelihood.reading import Reading, read_problem
 from hpcluq.inversion.likelihood.record import RecordLikelihood
 from hpcluq.inversion.likelihood.resolution import blind_stretches
 from hpcluq.inversion.section import InversionSections
 from hpcluq.models.predictor import Predictor
-from hpcluq.numerics.arrays import Mask
 from hpcluq.store.group import Group, Layout, Variables
 from hpcluq.store.store import Store
 
@@ -34,6 +32,7 @@ class Source:
 
     inputs: Sequence[str]  # The groups that they depend on, beside `predicted`.
     load: Callable[[Store], Predictor | None]  # None if the members are used alone, which needs the group `initial`.
+    verdicts: Sequence[str] = ()  # Groups whose judgements withhold the answer, if any of them is unsound.
 
 
 def fit(sections: InversionSections, inputs: Inputs, source: Source, job: Job) -> None:
@@ -46,10 +45,12 @@ def settings_of(sections: InversionSections, inputs: Inputs, seed: int) -> dict[
     """All in the study that decides the `Problem`."""
     assert sections.inversion
     assert inputs.observed
+    windows = sections.inversion.windows  # A number of them leaves no values out.
     compared = sections.filter.model_dump(mode="json", include={"window", "channels"}) if sections.filter else {}
     return {
         **sections.inversion.model_dump(mode="json", include={"errors", "discrepancy", "shared", "unpredictable"}),
         **{key: value for key, value in compared.items() if value is not None},
+        **({"windows": windows} if isinstance(windows, list) else {}),
         "noise": inputs.observed.noise,
         "initial": {name: str(law) for name, law in inputs.initial.items()},
         "seed": seed,
@@ -70,11 +71,11 @@ def _fit(job: Job, stage: Stage, reading: Reading, predictor: Predictor | None) 
     if obstacle:
         return _withheld(obstacle)
 
-    if predictor is None and problem.is_record:
-        answer = weighing.weigh_record(problem, predicted_runs(results), job.seed, partial(job.map, GROUP))
-        return _layout(results, reading, answer, None)
     if predictor is None:
-        return _weigh_population(job, results, reading)
+        if problem.shared.any() and not problem.is_record:
+            return _withheld(findings.SHARED_NEEDS_MODEL)
+        answer = weighing.weigh(problem, predicted_runs(results), job.seed, partial(job.map, GROUP))
+        return job.submit(GROUP, _layout, results, reading, answer, None).result()
     if problem.is_record:
         likelihood, swarm = sampling.run_sampler(job, problem, predictor, dict(stage.settings), stage.inputs)
         return job.submit(GROUP, _describe_record, results, reading, likelihood, swarm, job.seed).result()
@@ -94,28 +95,6 @@ def _describe_record(
 
 def _sample_population(results: Results, reading: Reading, predictor: Predictor, seed: int) -> Layout:
     return _layout(results, reading, sampling.population_answer(reading.problem, predictor, seed), predictor)
-
-
-def _weigh_population(job: Job, results: Results, reading: Reading) -> Layout:
-    problem = reading.problem
-    if problem.shared.any():
-        return _withheld(findings.SHARED_NEEDS_MODEL)
-    runs = predicted_runs(results)
-    fitted = job.submit(GROUP, weighing.fit_scales, problem, runs, job.seed).result()
-    if fitted is None:
-        return _withheld(findings.NOTHING_FITS)
-    scales, used = fitted
-    problem = problem.with_observations(problem.observations.of_series(used))
-    tasks = [(problem, scales, part, job.seed, "sample") for part in runs.in_tasks()]
-    candidates = Candidates.join(job.map(GROUP, weighing.candidates_for, tasks)).best(weighing.CANDIDATES)
-    return job.submit(GROUP, _describe_weighed, results, reading, scales, used, candidates, job.seed).result()
-
-
-def _describe_weighed(
-    results: Results, reading: Reading, scales: weighing.Scales, used: Mask, candidates: Candidates, seed: int
-) -> Layout:
-    answer = weighing.weigh_population(reading.problem, predicted_runs(results), scales, used, candidates, seed)
-    return _layout(results, reading, answer, None)
 
 
 def _withheld(obstacle: Finding) -> Layout:
@@ -154,7 +133,7 @@ def _layout(results: Results, reading: Reading, answer: Answer | None, predictor
         judgements = [
             *findings.fit_findings(reading, answer, fit, is_exact=predictor is None or predictor.error is None),
             *findings.confounding_findings(names, answer),
-            *findings.edge_findings(problem, names, answer.draws),
+            *findings.edge_findings(problem, names, answer),
             *findings.failure_findings(predicted, problem, answer.draws.reshape(-1, len(names))),
         ]
     attributes = {

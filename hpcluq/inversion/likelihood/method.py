@@ -21,6 +21,7 @@ from hpcluq.inversion.likelihood.findings import unused_findings
 from hpcluq.inversion.likelihood.fitting import GROUP, Source, fit, stored_judgements
 from hpcluq.inversion.likelihood.individual import INDIVIDUAL
 from hpcluq.inversion.likelihood.sampling import SAMPLER
+from hpcluq.inversion.likelihood.windows import WINDOWS, follow_windows
 from hpcluq.inversion.method import Method
 from hpcluq.inversion.section import InversionSections
 from hpcluq.models.distributions import Integer
@@ -54,6 +55,8 @@ def fitting_steps(sections: InversionSections, inputs: Inputs, source: Source) -
     yield Step(SAMPLER, lambda job: None, optional=True)  # The next step keeps its progress there.
     yield Step(GROUP, partial(fit, sections, inputs, source), imports=IMPORTS)
     yield Step(INDIVIDUAL, partial(individual.estimate_each, sections, inputs, source), optional=True)
+    if sections.inversion and sections.inversion.windows:
+        yield Step(WINDOWS, partial(follow_windows, sections, inputs, source), optional=True)
 
 
 def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
@@ -116,6 +119,8 @@ def _tables(results: Results) -> Iterator[Table]:
         table = tables.series(results.store[INDIVIDUAL])
         if table:
             yield table
+    if results.store[WINDOWS].is_complete():
+        yield tables.windows(results.store[WINDOWS])
 
 
 def _charts(results: Results) -> Iterator[Chart]:
@@ -125,15 +130,18 @@ def _charts(results: Results) -> Iterator[Chart]:
         yield Chart("Fit", caption, figures.fit(group, results.observed))
         caption = "What the model leaves. The dashed line is the offset. Noise shows no pattern about it."
         yield Chart("Residuals", caption, figures.residuals(group))
+    if results.store[WINDOWS].is_complete():
+        caption = "The mean and the 95% interval, from all the values up to the end of each window."
+        yield Chart("Window by window", caption, figures.windows(results.store[WINDOWS]))
 
 
 LIKELIHOOD = Method(
     name="likelihood",
     stages=_stages,
     estimate=estimate,
-    keys=("errors", "discrepancy", "shared", "budget", "batch", "results"),
+    keys=("errors", "discrepancy", "shared", "windows", "budget", "batch", "results"),
     cost=lambda sections, inputs: Cost(worker_bytes=WORKER_BYTES),
     tables=_tables,
     charts=_charts,
-    exports=(INDIVIDUAL,),
+    exports=(INDIVIDUAL, WINDOWS),
 )

@@ -14,7 +14,7 @@ from hpcluq.inversion.likelihood.problem import Problem
 from hpcluq.inversion.section import InversionSections
 from hpcluq.inversion.selection import select
 from hpcluq.models.distributions import Integer
-from hpcluq.numerics.arrays import Floats, Ints, at_most
+from hpcluq.numerics.arrays import Floats, Ints, Mask, at_most
 from hpcluq.store.store import Store
 
 # A population is fitted to a sample of its series, which has about this many values, within these limits.
@@ -33,12 +33,18 @@ class Reader:
     columns: Ints  # (channel,), among the observed channels
     outputs: Ints  # (channel,), among the model's
     errors: Errors
+    windows: list[tuple[float, float]] | None = None  # If given, only times inside one of them count.
+
+    def of_channels(self, channels: Ints) -> "Reader":
+        names = [self.names[channel] for channel in channels]
+        return replace(self, names=names, columns=self.columns[channels], outputs=self.outputs[channels])
 
     def read(self, rows: Ints) -> tuple[Ints, Observations]:
         """Those of these series that have any values to compare, and the values."""
         samples = self.observed.samples(rows)
-        slack = 1e-9 * (self.window[1] - self.window[0])
-        inside = (samples.time >= self.window[0] - slack) & (samples.time <= self.window[1] + slack)
+        inside = _is_inside(samples.time, [self.window])
+        if self.windows:
+            inside &= _is_inside(samples.time, self.windows)
         observations = Observations.of_samples(
             samples.member[inside],
             samples.time[inside],
@@ -74,6 +80,15 @@ class Reader:
             )
 
 
+def _is_inside(times: Floats, windows: list[tuple[float, float]]) -> Mask:
+    """The windows are in order, and their ends count to within rounding."""
+    starts, stops = np.transpose(windows)
+    slack = 1e-9 * (stops - starts)
+    begun = np.searchsorted(starts - slack, times, side="right")
+    ended = np.searchsorted(stops + slack, times)
+    return begun > ended
+
+
 @dataclass(frozen=True)
 class Reading:
     problem: Problem
@@ -99,15 +114,11 @@ def read_problem(store: Store, sections: InversionSections, inputs: Inputs) -> R
         chosen = at_most(done, _sample_size(reader, done))
     rows, observations = reader.read(chosen)
     if not len(rows):
-        raise InputError(f"No observed values lie in the window {list(reader.window)}, in {', '.join(reader.names)}.")
+        place = "[inversion] windows" if reader.windows else f"the window {list(reader.window)}"
+        raise InputError(f"No observed values of {', '.join(reader.names)} lie in {place}.")
     present = np.unique(observations.channel)
     if len(present) < len(reader.names):
-        reader = replace(
-            reader,
-            names=[reader.names[channel] for channel in present],
-            columns=reader.columns[present],
-            outputs=reader.outputs[present],
-        )
+        reader = reader.of_channels(present)
         rows, observations = reader.read(chosen)
 
     problem = Problem(
@@ -127,9 +138,15 @@ def _reader(results: Results, sections: InversionSections, inputs: Inputs) -> Re
     predicted, observed = select(sections.filter, [ensemble.resolved(results.store) for ensemble in inputs.ensembles])
     times = results.predicted.times
     window = max(observed.window[0], float(times[0])), min(observed.window[1], float(times[-1]))
-    errors = ERRORS[sections.inversion.errors]
+    windows = sections.inversion.windows
     return Reader(
-        results.observed, window, observed.names, np.array(observed.channels), np.array(predicted.channels), errors
+        observed=results.observed,
+        window=window,
+        names=observed.names,
+        columns=np.array(observed.channels),
+        outputs=np.array(predicted.channels),
+        errors=ERRORS[sections.inversion.errors],
+        windows=windows if isinstance(windows, list) else None,
     )
 
 

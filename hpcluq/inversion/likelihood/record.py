@@ -17,6 +17,7 @@ from hpcluq.numerics.arrays import Floats, blocks
 from hpcluq.numerics.designs import stream
 
 LONG_RECORD = 30_000  # With more `NoiseModel.work` than this, a pilot run to narrow the grid saves more than it costs.
+SHORT_RECORD = 200  # values
 PILOT_POINTS = 16  # The pilot's draws that the noise is judged at.
 NOISE_PASSES = 4  # Of Gibbs sampling between the noise and the predictor's error.
 DRAWS = 8192  # A mean is then right to about 1.5% of a standard deviation.
@@ -125,9 +126,12 @@ def effort_for(problem: Problem, rough: bool = False) -> Effort:
     dimensions = len(problem.initial)
     if dimensions <= 3:
         return Effort(1024, DRAWS)
+    draws = DRAWS
+    if len(problem.observations) <= SHORT_RECORD:
+        draws *= 2  # Beside finding the posterior, they cost little, and they fill out the pairs' densities.
     if dimensions <= 15:
-        return Effort(2048, DRAWS)
-    return Effort(4096, DRAWS)
+        return Effort(2048, draws)
+    return Effort(4096, draws)
 
 
 def prepare(problem: Problem, predictor: Predictor, effort: Effort, seed: int, run: Map) -> RecordLikelihood:

@@ -47,5 +47,22 @@ def series(group: Group) -> Table | None:
     rows = []
     for label, means, stds in zip(group.read("label"), group.read("mean"), group.read("std"), strict=True):
         if np.isfinite(means).all():
-            rows.append([str(label), *(f"{mean:.4g} ± {std:.2g}" for mean, std in zip(means, stds, strict=True))])
+            rows.append([str(label), *map(_estimate, means, stds)])
     return Table("Each series", ["series", *names], rows, "The mean and the standard deviation of its own estimate.")
+
+
+def windows(group: Group) -> Table:
+    names = group.read("parameter").tolist()[:MOST_PARAMETERS]
+    columns = zip(group.read("window_stop"), group.read("values"), group.read("mean"), group.read("std"), strict=True)
+    rows = [
+        [f"{stop:.10g}", f"{count:,}", *map(_estimate, means[:MOST_PARAMETERS], stds)]
+        for stop, count, means, stds in columns
+    ]
+    note = "The mean and the standard deviation, from all the values so far."
+    return Table("Window by window", ["up to", "values", *names], rows, note)
+
+
+def _estimate(mean: float, std: float) -> str:
+    if np.isnan(mean):
+        return "withheld"
+    return f"{mean:.4g} ± {std:.2g}"

@@ -1,6 +1,7 @@
 """Where the model can't be called: the members alone, weighted by their likelihood."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -73,6 +74,11 @@ def outputs_of(members: Members, rows: Ints) -> Floats:
     return bridged(members.times, members.series(distinct))[places]
 
 
+def _drawn_outputs(members: Members, drawn: Ints, series: Ints, draws: Ints) -> Floats:
+    """An `Answer`'s outputs. `drawn` is (series, draw), or has one row for all series."""
+    return outputs_of(members, drawn[series % len(drawn), draws])
+
+
 def bridged(times: Floats, series: Floats) -> Floats:
     """Outputs (member, time, channel) with their short gaps filled by straight lines."""
     gaps = np.isnan(series)
@@ -91,8 +97,22 @@ def bridged(times: Floats, series: Floats) -> Floats:
     return series
 
 
+def weigh(problem: Problem, runs: Runs, seed: int, run: Map) -> Answer | None:
+    """None if no member can give the observations."""
+    if problem.is_record:
+        return weigh_record(problem, runs, seed, run)
+    (fitted,) = run(fit_scales, [(problem, runs, seed)])
+    if fitted is None:
+        return None
+    scales, used = fitted
+    fitting = problem.with_observations(problem.observations.of_series(used))
+    parts = run(candidates_for, [(fitting, scales, part, seed, "sample") for part in runs.in_tasks()])
+    (answer,) = run(_weigh_population, [(problem, runs, scales, used, Candidates.join(parts).best(CANDIDATES), seed)])
+    return answer
+
+
 def weigh_record(problem: Problem, runs: Runs, seed: int, run: Map) -> Answer | None:
-    """Importance sampling from the initial distribution. None if no member can give the observations."""
+    """Importance sampling from the initial distribution."""
     rng = stream(seed, "likelihood", "members")
     noise_model = problem.noise_model()
     if noise_model.work >= LONG_RECORD:
@@ -109,7 +129,7 @@ def weigh_record(problem: Problem, runs: Runs, seed: int, run: Map) -> Answer | 
         draws=runs.members.parameters()[drawn][None],
         used=np.ones(problem.observations.series_count, bool),
         noise=noise_model.draw(_predicted(problem, runs, drawn[: 4 * PILOT_POINTS]), rng),
-        outputs=lambda series, draws: outputs_of(runs.members, drawn[draws]),
+        outputs=partial(_drawn_outputs, runs.members, drawn[None]),
         effective_size=effective_size(weight),
         members=drawn[None],
         variables={"weight": (("member",), weight)},
@@ -231,7 +251,7 @@ def predicted_by(problem: Problem, scales: Scales, times: Floats, series: Floats
     return problem.interpolation(times).of_own(series, problem.observations.series)
 
 
-def weigh_population(
+def _weigh_population(
     problem: Problem, runs: Runs, scales: Scales, used: Mask, candidates: Candidates, seed: int
 ) -> Answer:
     """`candidates` are those of the `used` series, among all the runs."""
@@ -247,7 +267,7 @@ def weigh_population(
         draws=parameters[drawn],
         used=used,
         noise=Noise.stack([scales.noise]),
-        outputs=lambda series, draws: outputs_of(runs.members, drawn[series, draws]),
+        outputs=partial(_drawn_outputs, runs.members, drawn),
         effective_size=effective_size(np.bincount(drawn.ravel()) / drawn.size),
         information=np.clip(1 - np.diag(posteriors.own_covariance()), 0, 1),
         population=population,

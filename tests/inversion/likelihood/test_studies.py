@@ -158,6 +158,20 @@ def test_what_can_not_be_trusted_is_marked_or_withheld(tmp_path, observed, keys,
     assert ("updated" not in tree.children) == withheld
 
 
+def fragile(times, a):
+    return np.where(a > 0.5, np.nan, a) * times
+
+
+@pytest.mark.parametrize(
+    ("function", "reach", "said"), [(fragile, 1, "wrongly low there"), (slope, 3, "at the upper end of a")]
+)
+def test_a_population_that_the_model_can_not_reach_is_unsound(tmp_path, function, reach, said):
+    observed = np.outer(np.linspace(-reach, reach, 60), TIMES) + np.random.default_rng(5).normal(0, 0.1, (60, 21))
+    tree = invert(study_of(tmp_path, observed, function) | {"predicted": {"members": 300}}, tmp_path)
+    assert said in tree.attrs["said"]
+    assert not tree["summary"].sound
+
+
 def test_an_offset_that_a_parameter_could_stand_for_is_said(tmp_path):
     tree = invert(study_of(tmp_path, NOISY_SLOPE, line, noise=0.1), tmp_path)
     assert "can't tell a from an offset" in tree.attrs["said"]
@@ -248,3 +262,34 @@ def test_theophylline_matches_the_published_fit(tmp_path):
     np.testing.assert_array_less(np.abs(summary["mean"] - [-2.455, 0.466, -3.227]), [0.06, 0.15, 0.06])
     assert 0.5 < summary["std"][1] < 0.9
     assert 0.12 < summary["std"][2] < 0.25
+
+
+def test_each_prefix_of_the_windows_gets_its_exact_posterior(tmp_path):
+    study = study_of(tmp_path, NOISY_SLOPE, noise=0.1, discrepancy="none")
+    at_once = invert(study, tmp_path)["summary"]
+    study["inversion"]["windows"] = 3
+    windows = invert(study, tmp_path)["windows"]
+    assert windows["values"].to_numpy().tolist() == [7, 14, 21]
+    for row, count in enumerate([7, 14]):
+        length = np.linalg.norm(TIMES[:count])
+        exact = NOISY_SLOPE[:count] @ TIMES[:count] / length**2
+        assert windows["mean"][row, 0] == pytest.approx(exact, abs=0.005 / length)
+        assert windows["std"][row, 0] == pytest.approx(0.1 / length, rel=0.05)
+    np.testing.assert_allclose(windows["mean"][-1], at_once["mean"], rtol=1e-12)
+
+
+def test_values_between_the_windows_are_not_used_and_a_longer_record_reruns_no_member(tmp_path):
+    observed = np.where((TIMES > 0.31) & (TIMES < 0.49), 9, TIMES)
+    study = study_of(tmp_path, np.where(TIMES < 0.81, observed, np.nan), noise=0.01, discrepancy="none")
+    study["model"] |= {"vectorised": False}
+    study["predicted"] = {"members": 24, "design": "sobol"}
+    study["inversion"]["windows"] = [[-1, -0.5], [0, 0.3], [0.5, 1]]
+    tree = invert(study, tmp_path)
+    assert tree["likelihood"].attrs["predictions"] == "emulator"
+    assert tree["windows"]["values"].to_numpy().tolist() == [0, 7, 14]
+    np.testing.assert_allclose(tree["windows"]["mean"][:, 0], [np.nan, 1, 1], atol=0.003)
+
+    chunks = {path: path.stat().st_mtime_ns for path in (tmp_path / "out/store.zarr/predicted/series").iterdir()}
+    study_of(tmp_path, observed)
+    assert invert(study, tmp_path)["windows"]["values"][-1] == 18
+    assert all(path.stat().st_mtime_ns == stamp for path, stamp in chunks.items())

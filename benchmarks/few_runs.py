@@ -27,7 +27,7 @@ from hpcluq.study.load import load_study
 from hpcluq.study.plan import plan_study
 
 SHARED = common.ROOT.parent / "shared"
-FIRST_SEED = 200
+FIRST_SEED = 300
 NARROW_CENTRES = {"alpha": 0.6, "beta": 0.03, "gamma": 0.7, "delta": 0.02, "hare0": 30, "lynx0": 5}
 NARROW_SIGMA = 0.35
 LYNX_NOISE = 0.25

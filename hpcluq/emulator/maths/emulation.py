@@ -18,8 +18,8 @@ from hpcluq.numerics.pairwise import tiles
 
 FEWEST_MEMBERS = 3
 MOST_FOR_KERNEL = 300  # The kernel is fitted to this many members, as each step of that fit is cubic in them.
-JOINT_MODES = 10  # of the error, which span the components
-MOST_OWN_MODES = 16  # of the error, each in a leading component alone
+ERROR_MODES = 16  # Each costs the likelihood time, and with many more an uncertain emulator could fit any data.
+MOST_OWN_MODES = 12  # of those, each in a leading component alone
 SPARE_OWN_MODES = 4  # beyond one for each parameter
 OWN_SHARE = 0.8  # of a leading component's error variance
 
@@ -210,10 +210,10 @@ def _error_modes(regression: Regression, importance: Floats, parameters: int) ->
     leading = min(parameters + SPARE_OWN_MODES, MOST_OWN_MODES, errors.shape[1])
     own = np.diag(np.sqrt(OWN_SHARE * (errors**2).sum(axis=0)))[:leading]
     errors[:, :leading] *= np.sqrt(1 - OWN_SHARE)
-    joint = _principal_rows(errors, JOINT_MODES)
+    joint = _principal_rows(errors, ERROR_MODES - leading)
     if joint.any():
         joint *= np.linalg.norm(errors) / np.linalg.norm(joint)
-    return _principal_rows(np.vstack([own, joint]), leading + JOINT_MODES)
+    return _principal_rows(np.vstack([own, joint]), ERROR_MODES)
 
 
 def _standardised_errors(regression: Regression, importance: Floats) -> Floats:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -131,7 +132,7 @@ class Loop:
         known: dict[str, Review] = {}
         if stage.is_in(store):
             known = dict(zip(store[HISTORY].attributes["digests"], read_history(store[HISTORY]), strict=False))
-        if list(known) == digests:
+        if list(known) == digests and not self._stops_on_a_rough_answer(store, list(known.values())):
             return list(known.values())
 
         missing = [round_ for round_, digest in enumerate(digests) if digest not in known]
@@ -142,9 +143,17 @@ class Loop:
         )
         known |= {digests[round_]: review for round_, review in zip(missing, reviewed, strict=True)}
         reviews = [known[digest] for digest in digests]
+        if self._stops_on_a_rough_answer(store, reviews):
+            arguments = store, focus, len(reviews) - 1, self.batch, job.seed
+            reviews[-1] = job.submit(HISTORY, partial(_review_stored, thorough=True), *arguments).result()
         job.create(stage, history_layout(reviews, digests, self.names))
         job.progress(HISTORY, len(digests), len(digests))
         return reviews
+
+    def _stops_on_a_rough_answer(self, store: Store, reviews: list[Review]) -> bool:
+        """The full inference may find what a rough one missed. It must do so while there is budget to act on it."""
+        has_budget = Members(store[ROUNDS]).count < self.keys.budget
+        return has_budget and should_stop(reviews) and not reviews[-1].thorough
 
 
 def _check_same_outputs(inputs: Inputs) -> None:
@@ -190,11 +199,12 @@ def _digests(members: Members) -> list[str]:
     return digests
 
 
-def _review_stored(store: Store, focus: Focus, round_: int, batch: int, seed: int) -> Review:
+def _review_stored(store: Store, focus: Focus, round_: int, batch: int, seed: int, thorough: bool = False) -> Review:
     sets = study_members(store)
     runs = read_runs(sets)
     failed = np.vstack([_failed(members, round_) for members in sets])
-    return review_round(focus, focus.observed_part(runs.take(runs.round <= round_)), failed, round_, batch, seed)
+    runs = focus.observed_part(runs.take(runs.round <= round_))
+    return review_round(focus, runs, failed, round_, batch, seed, thorough)
 
 
 def _failed(members: Members, round_: int) -> Floats:

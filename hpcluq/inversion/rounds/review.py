@@ -36,8 +36,9 @@ class Trust:
 class Review:
     """The state of an inversion after a round. Round 0 is the predicted members."""
 
+    thorough: bool  # Whether the answer is the full inference, and not a rough one.
     runs: int  # that are done, in this round and those before
-    mean: Floats  # (parameter,), of the rough answer
+    mean: Floats  # (parameter,), of the answer
     std: Floats  # (parameter,)
     trust: Trust
     tests: int  # This round's runs that the emulator before it placed near the observations.
@@ -46,12 +47,14 @@ class Review:
     proposal: Floats  # (run, parameter): the next round, best first; NaN where no new point was left
 
 
-def review_round(focus: Focus, runs: Runs, failed: Floats, round_: int, batch: int, seed: int) -> Review:
+def review_round(
+    focus: Focus, runs: Runs, failed: Floats, round_: int, batch: int, seed: int, thorough: bool = False
+) -> Review:
     """`runs` are the `observed_part` of those up to this round, and `failed` are the parameters of the failed ones."""
     predictor = focus.emulate(runs)
     rng = stream(seed, "rounds", str(round_))
-    initial = _initial_draws(focus, rng)
-    inference = infer(predictor, focus.problem, seed, rough=True)
+    initial = _initial_draws(focus, seed, round_)
+    inference = infer(predictor, focus.problem, seed, rough=not thorough)
     draws = inference.parameters if inference else initial  # If nothing can give the observations, look everywhere.
     at_initial = trust.survey(predictor.emulator, focus.misfit(runs), initial)
     tests, test_error, stated_error = _test(focus, runs, round_)
@@ -69,6 +72,7 @@ def review_round(focus: Focus, runs: Runs, failed: Floats, round_: int, batch: i
     proposal = np.full((batch, draws.shape[1]), np.nan)
     proposal[: len(chosen)] = chosen
     return Review(
+        thorough=thorough,
         runs=len(runs),
         mean=draws.mean(axis=0),
         std=draws.std(axis=0),
@@ -82,7 +86,7 @@ def review_round(focus: Focus, runs: Runs, failed: Floats, round_: int, batch: i
 
 def trust_at(focus: Focus, runs: Runs, predictor: EmulatedSeries, draws: Floats, seed: int) -> Trust:
     """For the final answer's draws, shape (draw, parameter)."""
-    initial = _initial_draws(focus, stream(seed, "rounds", "final"))
+    initial = _initial_draws(focus, seed, int(runs.round.max()))
     return _trust(focus, runs, predictor, draws, trust.survey(predictor.emulator, focus.misfit(runs), initial))
 
 
@@ -121,7 +125,8 @@ def _test(focus: Focus, runs: Runs, round_: int) -> tuple[int, float, float]:
     return int(close.sum()), float(np.median(errors[close])), float(np.median(stated[close]))
 
 
-def _initial_draws(focus: Focus, rng: np.random.Generator) -> Floats:
+def _initial_draws(focus: Focus, seed: int, round_: int) -> Floats:
+    rng = stream(seed, "rounds", "initial", str(round_))
     initial = focus.problem.initial
     return initial.parameters(rng.standard_normal((INITIAL_DRAWS, len(initial))))
 

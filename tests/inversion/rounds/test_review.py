@@ -21,7 +21,7 @@ SUPPLY = Supply(budget=16, spent=16, batch=8, awaited="")
 def history(means, trust=SHARP, found=1.0, runs=None):
     """Reviews whose answers have a standard deviation of 1, and whose tests found this multiple of the stated error."""
     return [
-        Review(count, np.array([mean]), np.ones(1), trust, 6, found * trust.error, trust.error, np.zeros((8, 1)))
+        Review(False, count, np.array([mean]), np.ones(1), trust, 6, found * trust.error, trust.error, np.zeros((8, 1)))
         for mean, count in zip(means, runs or range(16, 200, 8), strict=False)
     ]
 

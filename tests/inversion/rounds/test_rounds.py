@@ -104,6 +104,8 @@ def test_rounds_continue_stop_early_and_serve_new_observations(tmp_path, costly,
     rounds = tree["rounds"]
     added = rounds.sizes["member"]
     assert 6 < added <= 36
+    assert tree["emulator/rounds"].thorough[-1]
+    np.testing.assert_allclose(tree["emulator/rounds"]["mean"][-1], tree["summary"]["mean"])
     np.testing.assert_array_equal(rounds["round"], np.arange(added) // 6 + 1)
     np.testing.assert_array_equal(rounds.parameters[:6], short["rounds"].parameters)
     assert np.mean(np.abs(rounds.parameters - mean).max("parameter") < 0.3) > 0.5

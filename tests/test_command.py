@@ -14,15 +14,18 @@ from hpcluq.study.plan import plan_study
 OSCILLATOR = ROOT / "configs/oscillator.toml"
 
 
-@pytest.mark.parametrize("name", ["oscillator", "selkov", "predator_prey"])
-def test_init_then_run(tmp_path, name):
+@pytest.mark.parametrize(
+    ("name", "diagnostic"),
+    [("oscillator", "mean ratio"), ("selkov", "mean ratio"), ("predator_prey", "correlated part")],
+)
+def test_init_then_run(tmp_path, name, diagnostic):
     command("init", name, cwd=tmp_path)
     said = command("run", f"{name}.toml", cwd=tmp_path)
     assert "95% interval" in said
-    assert "mean ratio" in said
+    assert diagnostic in said
     assert "Warning" not in said
     page = (tmp_path / f"results/{name}/report.html").read_text()
-    assert page.count('src="data:image/png') == 6
+    assert page.count('src="data:image/png') == (6 if diagnostic == "mean ratio" else 5)
     assert not re.search(r'(src|href)="(?!data:)', page)
 
 

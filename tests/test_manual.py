@@ -14,11 +14,14 @@ from hpcluq.cluster.profile import Profile
 from hpcluq.study.load import load_study, validate
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SELF_CONTAINED = [page for page in PAGES if page.name != "tutorial.md"]  # It has tests of its own.
 
 
 def snippets(language):
     found = [
-        (page.name, code) for page in PAGES for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+        (page.name, code)
+        for page in SELF_CONTAINED
+        for code in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
     ]
     return pytest.mark.parametrize("code", [code for _, code in found], ids=[name for name, _ in found])
 
@@ -29,7 +32,7 @@ def clone(tmp_path_factory):
     shutil.copytree(ROOT / "configs", (folder := tmp_path_factory.mktemp("clone")) / "configs")
     first = re.search(r"bin/hpcluq (run .*)", PAGES[0].read_text())[1]
     command(*first.split(), cwd=folder)
-    assert (folder / "results/oscillator/report.html").exists()
+    assert (folder / "results/epidemic/report.html").exists()
     return folder
 
 
@@ -56,6 +59,11 @@ def test_toml(code, tmp_path, monkeypatch):
         pytest.fail(str(error))
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 def test_commands_and_links():
     commands, seen = typer.main.get_command(cli.app).commands, set()
     for page in PAGES:
@@ -65,6 +73,8 @@ def test_commands_and_links():
                 seen.add(name)
                 options = {option for parameter in commands[name].params for option in parameter.opts}
                 assert {word.strip("[]") for word in shlex.split(rest) if word.lstrip("[").startswith("--")} <= options
-        for link in re.findall(r"\]\((?!http)([^)#]+)", text):
-            assert (page.parent / link).exists(), link
+        for link, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+            target = page.parent / link if link else page
+            assert target.exists(), link
+            assert not anchor or anchor in anchors(target), f"{page.name}: {link}#{anchor}"
     assert seen == commands.keys()

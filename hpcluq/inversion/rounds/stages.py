@@ -31,7 +31,7 @@ from hpcluq.store.store import Store
 IMPORTS = ("hpcluq.inversion.rounds.stages", "scipy.optimize")
 GOOD_EMULATOR = 0.3  # With a larger held-out error, as a share of the spread, members that suffice are preferred.
 MEMBERS_ALONE = Source(["initial"], lambda store: None)
-EMULATED = Source([EMULATOR], lambda store: EmulatedSeries.read(store[EMULATOR]))
+EMULATED = Source([EMULATOR], lambda store: EmulatedSeries.read(store[EMULATOR]), verdicts=[CHECK])
 
 
 def has_rounds(sections: InversionSections) -> bool:
@@ -54,7 +54,8 @@ def few_runs_steps(
     yield Step(EMULATOR, partial(_if_emulated, few.learn, None), optional=True)
     for emulated, alone in zip(fitting_steps(EMULATED), fitting_steps(MEMBERS_ALONE), strict=True):
         yield replace(emulated, run=partial(_if_emulated, emulated.run, alone.run))
-    yield Step(CHECK, partial(_if_emulated, few.check, None), optional=True)
+        if emulated.name == fitting.GROUP:
+            yield Step(CHECK, partial(_if_emulated, few.check, None), optional=True)
 
 
 def checked(store: Store, estimate: Estimate) -> Estimate:

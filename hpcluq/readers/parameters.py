@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Ints
 from hpcluq.readers.arrays import reading
-from hpcluq.readers.names import find_names as find_names
 from hpcluq.readers.names import folded, is_remarks, is_series_name
 from hpcluq.readers.table import Table, read_table
 

@@ -1,7 +1,7 @@
 """How far a study has come, read from its folder and SLURM's queue without disturbing a run."""
 
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from hpcluq.cluster import squeue
 from hpcluq.cluster.sbatch import log_tail
@@ -27,6 +27,7 @@ class Progress(TypedDict):
     done: int
     failed: int
     total: int | None  # None until the stage starts.
+    rounds: NotRequired[int]  # that have begun, where members are added in rounds
 
 
 class Failure(TypedDict):
@@ -98,7 +99,10 @@ def _progress(group: Group) -> Progress:
     total = group.attributes["members"]
     if holds_members(group):
         members = Members(group)
-        return Progress(complete=complete, done=members.count_done(), failed=len(members.failures()), total=total)
+        progress = Progress(complete=complete, done=members.count_done(), failed=len(members.failures()), total=total)
+        if "round" in group:
+            progress["rounds"] = int(group.peek("round").max())
+        return progress
     done = sum(blocks[index].stop - blocks[index].start for index in group.partials())
     return Progress(complete=complete, done=done, failed=0, total=total)
 
@@ -188,4 +192,6 @@ def _who(status: Status) -> str:
 
 def _row(name: str, progress: Progress) -> list[str]:
     done = f"{progress['done']:,} of {progress['total']:,}" if progress["total"] else "waiting"
+    if "rounds" in progress:
+        done += f", to round {progress['rounds']}"
     return [name, done, str(progress["failed"] or "")]

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 MOST_PANELS = 9
 MOST_ROWS = 5  # of residuals, a channel to each
+TICKS = 4  # along the time, whose labels may be long
 MOST_DOTS = 1500  # in a panel
 
 
@@ -66,6 +67,7 @@ def windows(group: Group) -> "Figure":
         axes.fill_between(stops, lower[:, column], upper[:, column], color=UPDATED, alpha=0.25, linewidth=0)
         axes.plot(stops, means[:, column], ".-", color=UPDATED)
         axes.set(xlabel="time", ylabel=name)
+        axes.locator_params("x", nbins=TICKS)
     return figure
 
 
@@ -73,3 +75,4 @@ def _dots(axes: "Axes", x: Floats, y: Floats, chosen: Mask, label: str | None = 
     places = np.flatnonzero(chosen)
     places = places[:: len(places) // MOST_DOTS + 1]
     axes.plot(x[places], y[places], ".", color=OBSERVED, markersize=6 if len(places) < 100 else 2, label=label)
+    axes.locator_params("x", nbins=TICKS)

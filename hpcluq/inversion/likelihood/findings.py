@@ -102,7 +102,7 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
     if not problem.discrepancy and is_exact:
         yield from _broken_assumptions(problem, names, fit)
     if problem.errors.name == "normal":
-        yield from _growing_noise(names, answer.noise, fit)
+        yield from _growing_noise(names, fit)
 
 
 def _is_noiseless(problem: Problem, fit: Fit) -> bool:
@@ -202,12 +202,12 @@ def _broken_assumptions(problem: Problem, names: list[str], fit: Fit) -> Iterato
         yield Finding(f"{sentence}, so the intervals may be too narrow.", remedy)
 
 
-def _growing_noise(names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding]:
+def _growing_noise(names: list[str], fit: Fit) -> Iterator[Finding]:
     grows = np.zeros(len(names), bool)
     for channel, values in enumerate(fit.observations.channel_slices):
         residuals = fit.residuals[values][np.argsort(np.abs(fit.predicted[values]))]
         third = len(residuals) // 3
-        if third >= FEWEST_EFFECTIVE and not noise.correlated[:, channel].any():
+        if third >= FEWEST_EFFECTIVE:
             grows[channel] = residuals[-third:].std() > GROWING_NOISE * residuals[:third].std()
     if grows.any():
         sentence = f"The noise in {_listed(names, grows)} grows with the value, which normal errors do not."

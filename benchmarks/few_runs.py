@@ -98,12 +98,17 @@ def populations():
     rows = []
     for name, (study, members, most) in studies.items():
         results = [run(in_rounds(study, members, most, seed)) for seed in seeds(5)]
-        distances = np.array([summary.l1_distance for summary, _, _ in results])
-        print(name, distances.round(3).tolist(), flush=True)
-        medians = np.median(np.nan_to_num(distances, nan=np.inf), axis=0)
+        unlimited = [run(in_rounds(study, members, members, seed)) for seed in seeds(5)]  # With no budget.
         used = " ".join(str(runs) for _, _, runs in results)
-        rows.append([name, most, used, ", ".join(f"{value:.3f}" for value in medians)])
-    common.show(["Study", "Runs allowed", "Runs used", "Median distances"], rows)
+        rows.append([name, most, used, median_distances(results), median_distances(unlimited)])
+    common.show(["Study", "Runs allowed", "Runs used", "Median distances", "Sampling the model freely"], rows)
+
+
+def median_distances(results):
+    """A withheld estimate counts as infinitely far."""
+    distances = np.array([summary.l1_distance for summary, _, _ in results])
+    print(distances.round(3).tolist(), flush=True)
+    return ", ".join(f"{value:.3f}" for value in np.median(np.nan_to_num(distances, nan=np.inf), axis=0))
 
 
 def lynx_study(narrow):

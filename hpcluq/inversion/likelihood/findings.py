@@ -24,7 +24,7 @@ CLEAR = 4.0  # standard errors
 NOISELESS = 3e-4  # Residuals under this share of the signal are none.
 LARGER_NOISE = 1.3  # times the stated
 UNEXPLAINED = 0.5  # A channel is not explained if this share of its variance is left as a smooth residual.
-GROWING_NOISE = 2.0  # The noise at the upper third of the predictions, over that at the lower.
+GROWING_NOISE = 1.5  # The noise at the upper third of the predictions, over that at the lower.
 CONFOUNDED = 0.8  # The share of a parameter's variance that goes with an offset.
 NEAR_EDGE = 1.75  # Normal scores that only 4% of the initial distribution passes,
 EDGE = 2.5  # only 0.6%,
@@ -208,7 +208,8 @@ def _growing_noise(names: list[str], fit: Fit) -> Iterator[Finding]:
         residuals = fit.residuals[values][np.argsort(np.abs(fit.predicted[values]))]
         third = len(residuals) // 3
         if third >= FEWEST_EFFECTIVE:
-            grows[channel] = residuals[-third:].std() > GROWING_NOISE * residuals[:third].std()
+            least = max(GROWING_NOISE, np.exp(CLEAR / np.sqrt(third)))
+            grows[channel] = residuals[-third:].std() > least * residuals[:third].std()
     if grows.any():
         sentence = f"The noise in {_listed(names, grows)} grows with the value, which normal errors do not."
         yield Finding(sentence, 'Try [inversion] errors = "proportional", "lognormal" or "counts".')

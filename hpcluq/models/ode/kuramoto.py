@@ -11,7 +11,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 from hpcluq.errors import InputError
 from hpcluq.models.batch import Batch
 from hpcluq.models.ode.forcing import NO_MARKS
-from hpcluq.models.ode.solvers import solve_rk45
+from hpcluq.models.ode.solvers import solve_compiled
 from hpcluq.models.python_model import PythonModel
 from hpcluq.models.request import Request, Solve
 from hpcluq.numerics.arrays import Floats
@@ -130,8 +130,8 @@ class KuramotoModel(PythonModel):
         return arguments
 
     def _solver(self, names: Sequence[str]) -> Solve:
+        from hpcluq.models.ode.lanes import Problem
         from hpcluq.models.ode.rhs import kuramoto_rhs
-        from hpcluq.models.ode.rk45 import Problem
 
         n = len(self.frequencies)
         fixed = self._fixed_arguments()
@@ -153,8 +153,9 @@ class KuramotoModel(PythonModel):
                 longest_step=np.inf,
                 most_steps=MOST_STEPS,
                 marks=NO_MARKS,
+                depends_on_time=False,
             )
-            phases = solve_rk45(rhs, problem)
+            phases = solve_compiled(rhs, problem, timed=bool(self.timeout))
             if self.output == "phases":
                 return phases
             order = np.hypot(np.cos(phases.series).mean(axis=2), np.sin(phases.series).mean(axis=2))

@@ -11,7 +11,7 @@ from hpcluq.models.base import describe
 from hpcluq.models.batch import Batch
 from hpcluq.models.ode import systems
 from hpcluq.models.ode.forcing import NO_MARKS, depends_on_time, marks_between
-from hpcluq.models.ode.solvers import Lsoda, solve_rk45
+from hpcluq.models.ode.solvers import Lsoda, solve_compiled
 from hpcluq.models.python_model import CalledModel
 from hpcluq.models.request import Request, Solve
 from hpcluq.models.user_code import RightHandSide, UserFunction
@@ -150,8 +150,8 @@ class _Ode(CalledModel):
         return solve
 
     def _rk45(self) -> Solve:
+        from hpcluq.models.ode.lanes import Problem
         from hpcluq.models.ode.rhs import compile_rhs
-        from hpcluq.models.ode.rk45 import Problem
 
         argument_names = list(self._arguments())
         rhs = compile_rhs(self._function(), len(self.initial), len(argument_names))
@@ -159,6 +159,7 @@ class _Ode(CalledModel):
         times = self.output_times
         recorded = self._recorded
         marks = self._marks()
+        is_forced = depends_on_time(self._function())
 
         def solve(request: Request) -> Batch:
             values = fixed | dict(zip(request.names, request.parameters.T, strict=True))
@@ -174,8 +175,9 @@ class _Ode(CalledModel):
                 longest_step=self.max_step or np.inf,
                 most_steps=self.max_steps,
                 marks=marks,
+                depends_on_time=is_forced,
             )
-            return solve_rk45(rhs.compiled, problem, rhs.interpreted)
+            return solve_compiled(rhs.compiled, problem, rhs.interpreted, timed=bool(self.timeout))
 
         return solve
 

@@ -1,4 +1,4 @@
-"""Compile a right-hand side `f(t, y, *arguments)` into the C function that the RK45 kernel calls."""
+"""Compile a right-hand side `f(t, y, *arguments)` into the C function that the compiled methods call."""
 
 import math
 import textwrap
@@ -18,7 +18,7 @@ from numba.np.unsafe.ndarray import to_fixed_tuple
 from hpcluq.errors import InputError
 from hpcluq.models.ode import systems
 from hpcluq.models.ode.rewriting import for_numba, for_python
-from hpcluq.models.ode.rk45 import LANES
+from hpcluq.models.ode.simd import LANES
 from hpcluq.numerics.compiled import cache_folder, compiling_once
 
 _POINTER = numba.types.CPointer(numba.float64)

@@ -1,35 +1,53 @@
 """Dormand-Prince 5(4) with dense output, for many members at once.
 
-Members run side by side in SIMD lanes. Each has its own time and step, so its result does not depend on its
-neighbours, and a lane takes the next member as soon as its own ends. The coefficients are those of Hairer, Nørsett and
-Wanner's DOPRI5. One departure: the step factor is error^(-3/16), not error^(-1/5), because square roots vectorise.
+The coefficients are those of Hairer, Nørsett and Wanner's DOPRI5, and so is the estimate of the fastest rate. One
+departure: at a tight tolerance a fast mode shortens the step well before it threatens stability, so that counts as
+stiff too.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.models.ode.lanes import (
+    DIVERGED,
+    IDLE,
+    RUNNING,
+    STIFF,
+    Lanes,
+    Problem,
+    Solution,
+    combine,
+    empty_lanes,
+    evaluate,
+    finish,
+    first_after,
+    load,
+    move,
+    park,
+    plan_step,
+    propose_steps,
+    set_times,
+    step_end,
+    tolerance,
+)
+from hpcluq.models.ode.simd import LANES, copy
+from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.compiled import kernel, part
 
-LANES = 16
 STAGES = 7
-IDLE = -1  # in place of a lane's member
 
-# A member's outcome.
-DONE = 0
-DIVERGED = 1
-TOO_MANY_STEPS = 2
-RUNNING = 3
-
-# Step control, with DOPRI5's factors.
-SAFETY = 0.9
-LEAST_FACTOR = 0.2
-GREATEST_FACTOR = 10.0
-FIRST_STEP = 1e-3  # of the whole span
-LEAST_RELATIVE_STEP = 4e-16  # A shorter step would hardly change t.
-LEAST_STEP = 1e-300
+# A member is stiff if several checks in a row find its step held back by a fast mode that accuracy has no need of.
+STEPS_A_CHECK = 64  # Checking every eighth step would cost other members 6% of their time.
+STEPS_A_RECHECK = 8
+STIFF_CHECKS = 6
+HELD_BACK = 3.0  # A step that may grow more than this is limited by something other than its error.
+STABILITY_EDGE = 2.5  # of h|λ|. The method is stable to 3.3, and the step swings about that.
+RESOLVED_EDGE = 30.0  # of h|λ| / rtol^(1/5). A mode that is being followed accurately has about 4.
+LEAST_STEPS_SAVED = 500  # With fewer to go, changing method gains little.
+STIFF_STEP_COST = 4  # in steps of this method, for a small system
+MOST_STIFF_STATES = 1000  # The lanes' dense matrices then take 128 MB.
 
 # The Butcher tableau; the weights of the error estimate; and those of the interpolant's quartic term.
 C = np.array([0, 1 / 5, 3 / 10, 4 / 5, 8 / 9, 1, 1])
@@ -44,6 +62,7 @@ A = np.array(
         [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84, 0],
     ]
 )
+LAST_STAGES_APART = A[-1] - A[-2]
 ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
 DENSE = np.array(
     [
@@ -58,50 +77,11 @@ DENSE = np.array(
 )
 
 
-class Problem(NamedTuple):
-    """What to solve."""
-
-    initial: Floats  # (member, state)
-    arguments: Floats  # (member, argument)
-    atol: Floats  # (member,)
-    times: Floats  # increasing, none before `start`
-    channels: Ints  # the states to record
-    start: float
-    rtol: float
-    longest_step: float
-    most_steps: int
-    marks: Floats  # Empty, or times from `start` to beyond the last. Some step ends between each two of them.
-
-
-class Solution(NamedTuple):
-    series: Floats  # (member, channel, time); NaN unless the member is DONE
-    outcome: Ints  # (member,)
-    last_time: Floats  # (member,): how far it got
-    last_state: Floats  # (member, state)
-
-
-class Lanes(NamedTuple):
-    """The members in flight. The last dimension of every array is the lane."""
-
-    y: Floats  # (state, lane)
-    trial: Floats  # (state, lane): a stage's state, which the right-hand side may overwrite
-    result: Floats  # (state, lane): the state at the step's end
-    k: Floats  # (stage, state, lane)
-    arguments: Floats  # (argument, lane)
-    t: Floats
-    h: Floats
-    stage_time: Floats
-    atol: Floats
-    error: Floats  # relative to the tolerance
-    next_h: Floats
-    member: Ints
-    written: Ints  # how many output times
-    steps: Ints
-    next_mark: Ints
-
-
 def integrate(rhs: object, problem: Problem) -> Solution:
-    """Solve every member. `rhs(t, y, arguments, out)` is a C function that evaluates all the lanes."""
+    """Solve each member, or stop where it proves STIFF.
+
+    `rhs(t, y, arguments, out)` is a C function that evaluates all the lanes.
+    """
     members, states = problem.initial.shape
     solution = Solution(
         series=np.empty((members, len(problem.channels), len(problem.times))),
@@ -109,55 +89,8 @@ def integrate(rhs: object, problem: Problem) -> Solution:
         last_time=np.zeros(members),
         last_state=np.zeros((members, states)),
     )
-    _integrate(rhs, problem, _empty_lanes(states, problem.arguments.shape[1]), solution)
-    solution.series[solution.outcome != DONE] = np.nan
+    _integrate(rhs, problem, empty_lanes(problem, STAGES), solution)
     return solution
-
-
-def _empty_lanes(states: int, arguments: int) -> Lanes:
-    return Lanes(
-        y=np.zeros((states, LANES)),
-        trial=np.zeros((states, LANES)),
-        result=np.zeros((states, LANES)),
-        k=np.zeros((STAGES, states, LANES)),
-        arguments=np.zeros((arguments, LANES)),
-        t=np.zeros(LANES),
-        h=np.zeros(LANES),
-        stage_time=np.zeros(LANES),
-        atol=np.zeros(LANES),
-        error=np.zeros(LANES),
-        next_h=np.zeros(LANES),
-        member=np.zeros(LANES, np.int64),
-        written=np.zeros(LANES, np.int64),
-        steps=np.zeros(LANES, np.int64),
-        next_mark=np.zeros(LANES, np.int64),
-    )
-
-
-@part
-def _load(problem: Problem, lanes: Lanes, lane: int, member: int) -> None:
-    """Put a member in a lane. Its first step has length zero, which only finds the initial slope."""
-    for i in range(len(lanes.y)):
-        lanes.y[i, lane] = problem.initial[member, i]
-        lanes.k[0, i, lane] = 0.0
-    for i in range(len(lanes.arguments)):
-        lanes.arguments[i, lane] = problem.arguments[member, i]
-    lanes.t[lane] = problem.start
-    lanes.h[lane] = 0.0
-    lanes.atol[lane] = problem.atol[member]
-    lanes.member[lane] = member
-    lanes.written[lane] = 0
-    lanes.steps[lane] = 0
-    lanes.next_mark[lane] = 1
-
-
-@part
-def _combine(weights: Floats, stages: int, k: Floats, i: int, lane: int) -> float:
-    """A weighted sum of the first stages' slopes of state `i`."""
-    total = 0.0
-    for stage in range(stages):
-        total += weights[stage] * k[stage, i, lane]
-    return total
 
 
 @part
@@ -165,46 +98,24 @@ def _stage(rhs: Any, lanes: Lanes, stage: int, last: float) -> None:
     """Find a stage's slopes. The last stage's state is the step's result."""
     for i in range(len(lanes.y)):
         for lane in range(LANES):
-            lanes.trial[i, lane] = lanes.y[i, lane] + lanes.h[lane] * _combine(A[stage], stage, lanes.k, i, lane)
+            lanes.trial[i, lane] = lanes.y[i, lane] + lanes.h[lane] * combine(A[stage], stage, lanes.k, i, lane)
     if stage == STAGES - 1:
-        for i in range(len(lanes.y)):
-            for lane in range(LANES):
-                lanes.result[i, lane] = lanes.trial[i, lane]
-    for lane in range(LANES):
-        lanes.stage_time[lane] = min(lanes.t[lane] + C[stage] * lanes.h[lane], last)  # Rounding may carry it past.
-    rhs(lanes.stage_time.ctypes, lanes.trial.ctypes, lanes.arguments.ctypes, lanes.k[stage].ctypes)
+        copy(lanes.trial, lanes.result)
+    set_times(lanes, C[stage], last)
+    evaluate(rhs, lanes, lanes.k[stage])
 
 
 @part
 def _judge(lanes: Lanes, rtol: float) -> None:
-    """The step's root-mean-square scaled error, and the next step's length. NaN counts as a large error."""
+    """The step's root-mean-square scaled error, and the next step's length."""
     for lane in range(LANES):
         lanes.error[lane] = 0.0
     for i in range(len(lanes.y)):
         for lane in range(LANES):
+            # Not `tolerance`: the compiler would then order the sums differently, and members' last bits would change.
             scale = lanes.atol[lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
-            lanes.error[lane] += (lanes.h[lane] * _combine(ERROR, STAGES, lanes.k, i, lane) / scale) ** 2
-    for lane in range(LANES):
-        error = math.sqrt(lanes.error[lane] / len(lanes.y))
-        lanes.error[lane] = error
-        eighth_root = math.sqrt(math.sqrt(math.sqrt(error)))
-        factor = SAFETY / (eighth_root * math.sqrt(eighth_root))
-        bounded = LEAST_FACTOR
-        if factor > LEAST_FACTOR:
-            bounded = min(factor, GREATEST_FACTOR)
-        lanes.next_h[lane] = lanes.h[lane] * bounded
-
-
-@part
-def _first_after(times: Floats, start: np.uint64, end: float) -> np.uint64:
-    """The index of the first time after `end`. A step often spans dozens, so the search begins in strides."""
-    stride = np.uint64(8)
-    index = start
-    while index + stride < len(times) and times[index + stride] <= end:
-        index += stride
-    while index < len(times) and times[index] <= end:
-        index += np.uint64(1)
-    return index
+            lanes.error[lane] += (lanes.h[lane] * combine(ERROR, STAGES, lanes.k, i, lane) / scale) ** 2
+    propose_steps(lanes)
 
 
 @part
@@ -214,7 +125,7 @@ def _record(problem: Problem, lanes: Lanes, lane: int, end: float, out: Floats) 
     t = lanes.t[lane]
     h = lanes.h[lane]
     start = np.uint64(lanes.written[lane])  # Unsigned indices need no test for wrapping, so the loop vectorises.
-    stop = _first_after(times, start, end)
+    stop = first_after(times, start, end)
     if stop == start:
         return
     lanes.written[lane] = stop
@@ -227,7 +138,7 @@ def _record(problem: Problem, lanes: Lanes, lane: int, end: float, out: Floats) 
         rise = lanes.result[i, lane] - y
         bend = h * lanes.k[0, i, lane] - rise
         twist = rise - h * lanes.k[STAGES - 1, i, lane] - bend
-        quartic = h * _combine(DENSE, STAGES, lanes.k, i, lane)
+        quartic = h * combine(DENSE, STAGES, lanes.k, i, lane)
         for j in range(start, stop):
             s = (times[j] - t) * per_h
             out[channel, j] = y + s * (rise + (1.0 - s) * (bend + s * (twist + (1.0 - s) * quartic)))
@@ -236,77 +147,64 @@ def _record(problem: Problem, lanes: Lanes, lane: int, end: float, out: Floats) 
 @part
 def _accept(problem: Problem, lanes: Lanes, lane: int, out: Floats) -> int:
     """Move the lane to its step's end. Returns the member's outcome."""
-    last = problem.times[-1]
-    end = lanes.t[lane] + lanes.h[lane]
-    if lanes.h[lane] >= last - lanes.t[lane]:
-        end = last
+    end = step_end(problem, lanes, lane)
     _record(problem, lanes, lane, end, out)
-    lanes.t[lane] = end
     for i in range(len(lanes.y)):
-        lanes.y[i, lane] = lanes.result[i, lane]
         lanes.k[0, i, lane] = lanes.k[STAGES - 1, i, lane]  # The last slope is the next step's first.
-        if not math.isfinite(lanes.y[i, lane]):
-            return DIVERGED
-    if end >= last:
-        return DONE
-    return RUNNING
+    return move(problem, lanes, lane, end)
 
 
 @part
-def _room(marks: Floats, lanes: Lanes, lane: int) -> float:
-    """The longest step that is no longer than this interval between marks, and ends by the middle of the next."""
-    while marks[lanes.next_mark[lane]] <= lanes.t[lane]:
-        lanes.next_mark[lane] += 1
-    ahead = lanes.next_mark[lane]
-    return min(marks[ahead] - marks[ahead - 1], 0.5 * (marks[ahead] + marks[ahead + 1]) - lanes.t[lane])
+def _step_times_rate(lanes: Lanes, rtol: float, lane: int) -> float:
+    """h|λ| for the fastest mode. The last two stages share a time, so their slopes differ by λ times their states."""
+    slopes_apart = 0.0
+    states_apart = 0.0  # over h
+    for i in range(len(lanes.y)):
+        scale = tolerance(lanes, rtol, i, lane)
+        slopes_apart += ((lanes.k[STAGES - 1, i, lane] - lanes.k[STAGES - 2, i, lane]) / scale) ** 2
+        states_apart += (combine(LAST_STAGES_APART, STAGES, lanes.k, i, lane) / scale) ** 2
+    return math.sqrt(slopes_apart / states_apart)
 
 
 @part
-def _plan_step(problem: Problem, lanes: Lanes, lane: int) -> int:
-    """Set the lane's next step. Returns the member's outcome."""
-    t = lanes.t[lane]
-    remaining = problem.times[-1] - t
-    h = lanes.next_h[lane]
-    if lanes.h[lane] == 0.0:
-        h = FIRST_STEP * remaining
-    h = min(h, problem.longest_step)
-    if len(problem.marks):
-        h = min(h, _room(problem.marks, lanes, lane))
-    lanes.h[lane] = min(h, remaining)
-    lanes.steps[lane] += 1
-    if h <= LEAST_RELATIVE_STEP * abs(t) + LEAST_STEP:
-        return DIVERGED
-    if lanes.steps[lane] > problem.most_steps + 2 * len(problem.marks):
-        return TOO_MANY_STEPS
-    return RUNNING
+def _looks_stiff(problem: Problem, lanes: Lanes, lane: int) -> bool:
+    """Whether a fast mode holds this step back, with so many such steps to go that the stiff method would pay."""
+    states = len(lanes.y)
+    h = lanes.h[lane]
+    if lanes.next_h[lane] > HELD_BACK * h or states > MOST_STIFF_STATES:
+        return False
+    remaining = problem.times[-1] - lanes.t[lane]
+    unavoidable_steps = len(problem.marks) + remaining / problem.longest_step
+    matrix_cost = states**2
+    if remaining < h * (LEAST_STEPS_SAVED + matrix_cost + STIFF_STEP_COST * unavoidable_steps):
+        return False
+    edge = min(STABILITY_EDGE, RESOLVED_EDGE * problem.rtol**0.2)
+    return _step_times_rate(lanes, problem.rtol, lane) > edge
+
+
+@part
+def _proves_stiff(problem: Problem, lanes: Lanes, lane: int) -> bool:
+    if not _looks_stiff(problem, lanes, lane):
+        lanes.stiff_checks[lane] = 0
+        lanes.next_check[lane] += STEPS_A_CHECK
+        return False
+    lanes.stiff_checks[lane] += 1
+    lanes.next_check[lane] += STEPS_A_RECHECK
+    return lanes.stiff_checks[lane] >= STIFF_CHECKS
 
 
 @part
 def _advance(problem: Problem, lanes: Lanes, lane: int, out: Floats) -> int:
     """Accept or reject the lane's step, and set its next. Returns the member's outcome."""
+    if lanes.steps[lane] == lanes.next_check[lane] and _proves_stiff(problem, lanes, lane):
+        return STIFF
     if lanes.error[lane] <= 1.0:
         outcome = _accept(problem, lanes, lane, out)
         if outcome != RUNNING:
             return outcome
     elif lanes.h[lane] == 0.0:  # The initial slope is undefined.
         return DIVERGED
-    return _plan_step(problem, lanes, lane)
-
-
-@part
-def _park(problem: Problem, lanes: Lanes, lane: int) -> None:
-    """An idle lane is evaluated with the others. It holds the first member's start, where that is safe."""
-    _load(problem, lanes, lane, 0)
-    lanes.member[lane] = IDLE
-
-
-@part
-def _finish(lanes: Lanes, lane: int, outcome: int, solution: Solution) -> None:
-    member = lanes.member[lane]
-    solution.outcome[member] = outcome
-    solution.last_time[member] = lanes.t[lane]
-    for i in range(len(lanes.y)):
-        solution.last_state[member, i] = lanes.y[i, lane]
+    return plan_step(problem, lanes, lane)
 
 
 @kernel
@@ -315,14 +213,16 @@ def _integrate(rhs: Any, problem: Problem, lanes: Lanes, solution: Solution) -> 
     if members == 0:
         return
     for lane in range(LANES):
-        _park(problem, lanes, lane)
+        park(problem, lanes, lane)
     last = problem.times[-1]
     started = 0
     finished = 0
     while finished < members:
         for lane in range(LANES):
             if lanes.member[lane] == IDLE and started < members:
-                _load(problem, lanes, lane, started)
+                load(problem, lanes, lane, started)
+                lanes.next_check[lane] = STEPS_A_CHECK
+                lanes.stiff_checks[lane] = 0
                 started += 1
         # Written out, so that each stage's sum has a constant length and the loop over lanes vectorises.
         _stage(rhs, lanes, 1, last)
@@ -338,6 +238,6 @@ def _integrate(rhs: Any, problem: Problem, lanes: Lanes, solution: Solution) -> 
                 continue
             outcome = _advance(problem, lanes, lane, solution.series[member])
             if outcome != RUNNING:
-                _finish(lanes, lane, outcome, solution)
-                _park(problem, lanes, lane)
+                finish(lanes, lane, outcome, solution)
+                park(problem, lanes, lane)
                 finished += 1

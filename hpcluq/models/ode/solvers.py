@@ -14,22 +14,34 @@ from hpcluq.models.ode.forcing import depends_on_time
 from hpcluq.numerics.arrays import Floats
 
 if TYPE_CHECKING:
-    from hpcluq.models.ode.rk45 import Problem
+    from hpcluq.models.ode.lanes import Problem
 
 MOST_LSODA_STEPS = 50_000  # between two output times; each calls Python, so a million would take minutes
 PROBE_STEP = 1e-12  # of the time. It reaches over the edge at which a member's steps shrank to nothing.
 
 
-def solve_rk45(rhs: object, problem: "Problem", interpreted: Callable[..., Any] | None = None) -> Batch:
-    """`interpreted` is the right-hand side in Python. Compiled code can't say what it raised, so that is asked."""
-    from hpcluq.models.ode import rk45
+def solve_compiled(
+    rhs: object, problem: "Problem", interpreted: Callable[..., Any] | None = None, *, timed: bool = False
+) -> Batch:
+    """Dormand-Prince, and a Rosenbrock method for each member from where it proves stiff.
+
+    `interpreted` is the right-hand side in Python. Compiled code can't say what it raised, so that is asked.
+    The stiff method is compiled when a member first needs it. If members are `timed`, the first call compiles it, even
+    with no members, so that none runs out of time waiting.
+    """
+    from hpcluq.models.ode import lanes, rk45
 
     solution = rk45.integrate(rhs, problem)
+    if timed or lanes.STIFF in solution.outcome:
+        from hpcluq.models.ode import rosenbrock
+
+        rosenbrock.resume(rhs, problem, solution)
     failures = {}
-    for row in np.flatnonzero(solution.outcome != rk45.DONE).tolist():
+    for row in np.flatnonzero(solution.outcome != lanes.DONE).tolist():
+        solution.series[row] = np.nan
         t = solution.last_time[row]
-        if solution.outcome[row] == rk45.TOO_MANY_STEPS:
-            failures[row] = f'max_steps ran out at t = {t:.6g}; if the system is stiff, set solver = "stiff"'
+        if solution.outcome[row] == lanes.TOO_MANY_STEPS:
+            failures[row] = f'max_steps ran out at t = {t:.6g}; raise it, loosen rtol, or try solver = "stiff"'
             continue
         failures[row] = f"the solution diverged, or its slope was undefined, at t = {t:.6g}"
         if interpreted:

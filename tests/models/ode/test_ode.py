@@ -88,11 +88,17 @@ def test_a_member_that_diverges_or_raises_fails_alone(write, solver):
     np.testing.assert_allclose(batch.series[[0, 3], :, 0], 1 / (1 - np.outer([0.1, 0.05], TIMES)), rtol=1e-6)
 
 
-def test_a_stiff_system_names_the_solver_that_handles_it(write):
+@pytest.mark.parametrize("solver", ["rk45", "stiff"])
+def test_a_stiff_system_with_smooth_forcing(write, solver):
     file = write("model.py", "import math\ndef rhs(t, y, k):\n    return [-k * (y[0] - math.cos(t)) - math.sin(t)]\n")
-    model = {"kind": "ode", "rhs": f"{file}:rhs", "initial": [1.0]}
-    assert 'solver = "stiff"' in solve(model, k=[1e9]).failures[0]
-    np.testing.assert_allclose(solve({**model, "solver": "stiff"}, k=[1e9]).series[0, :, 0], np.cos(TIMES), atol=1e-6)
+    series = solve({"kind": "ode", "rhs": f"{file}:rhs", "initial": [1.0], "solver": solver}, k=[1e3, 1e6, 1e9]).series
+    np.testing.assert_allclose(series[..., 0], np.tile(np.cos(TIMES), (3, 1)), atol=1e-6)
+
+
+def test_a_member_fails_when_its_steps_run_out():
+    failures = solve({"kind": "oscillator", "max_steps": 500}, c=[0.1, 0.1], omega0=[1, 100]).failures
+    assert list(failures) == [1]
+    assert "max_steps ran out" in failures[1]
 
 
 @pytest.mark.parametrize(

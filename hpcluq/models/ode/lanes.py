@@ -1,0 +1,243 @@
+"""What the compiled ODE methods share: the problem, the members in flight, and the control of their steps.
+
+Members run side by side in SIMD lanes. Each has its own time and step, so its result does not depend on its
+neighbours, and a lane takes the next member as soon as its own ends.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hpcluq.models.ode.simd import LANES, read, write
+from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.numerics.compiled import part
+
+IDLE = -1  # in place of a lane's member
+
+# A member's outcome.
+DONE = 0
+DIVERGED = 1
+TOO_MANY_STEPS = 2
+RUNNING = 3
+STIFF = 4  # It awaits the stiff method.
+
+# Step control, with DOPRI5's factors.
+SAFETY = 0.9
+LEAST_FACTOR = 0.2
+GREATEST_FACTOR = 10.0
+FIRST_STEP = 1e-3  # of the whole span
+LEAST_RELATIVE_STEP = 4e-16  # A shorter step would hardly change t.
+LEAST_STEP = 1e-300
+
+
+class Problem(NamedTuple):
+    """What to solve."""
+
+    initial: Floats  # (member, state)
+    arguments: Floats  # (member, argument)
+    atol: Floats  # (member,)
+    times: Floats  # increasing, none before `start`
+    channels: Ints  # the states to record
+    start: float
+    rtol: float
+    longest_step: float
+    most_steps: int
+    marks: Floats  # Empty, or times from `start` to beyond the last. Some step ends between each two of them.
+    depends_on_time: bool
+
+
+class Solution(NamedTuple):
+    series: Floats  # (member, channel, time); written as far as `last_time`
+    outcome: Ints  # (member,)
+    last_time: Floats  # (member,): how far it got
+    last_state: Floats  # (member, state)
+
+
+class Lanes(NamedTuple):
+    """The members in flight. The last dimension of every array is the lane."""
+
+    y: Floats  # (state, lane)
+    trial: Floats  # (state, lane): a stage's state, which the right-hand side may overwrite
+    result: Floats  # (state, lane): the state at the step's end
+    k: Floats  # (stage, state, lane)
+    arguments: Floats  # (argument, lane)
+    t: Floats
+    h: Floats
+    stage_time: Floats
+    atol: Floats
+    error: Floats  # relative to the tolerance
+    next_h: Floats
+    member: Ints
+    written: Ints  # how many output times
+    steps: Ints
+    next_mark: Ints
+    next_check: Ints  # the step at which to look for stiffness
+    stiff_checks: Ints  # how many in a row have found the member stiff
+
+
+def empty_lanes(problem: Problem, stages: int) -> Lanes:
+    states = problem.initial.shape[1]
+    arguments = problem.arguments.shape[1]
+    return Lanes(
+        y=np.zeros((states, LANES)),
+        trial=np.zeros((states, LANES)),
+        result=np.zeros((states, LANES)),
+        k=np.zeros((stages, states, LANES)),
+        arguments=np.zeros((arguments, LANES)),
+        t=np.zeros(LANES),
+        h=np.zeros(LANES),
+        stage_time=np.zeros(LANES),
+        atol=np.zeros(LANES),
+        error=np.zeros(LANES),
+        next_h=np.zeros(LANES),
+        member=np.zeros(LANES, np.int64),
+        written=np.zeros(LANES, np.int64),
+        steps=np.zeros(LANES, np.int64),
+        next_mark=np.zeros(LANES, np.int64),
+        next_check=np.zeros(LANES, np.int64),
+        stiff_checks=np.zeros(LANES, np.int64),
+    )
+
+
+@part
+def load(problem: Problem, lanes: Lanes, lane: int, member: int) -> None:
+    """Put a member in a lane. Its first step has length zero, which only finds the initial slope."""
+    for i in range(len(lanes.y)):
+        lanes.y[i, lane] = problem.initial[member, i]
+        lanes.k[0, i, lane] = 0.0
+    for i in range(len(lanes.arguments)):
+        lanes.arguments[i, lane] = problem.arguments[member, i]
+    lanes.t[lane] = problem.start
+    lanes.h[lane] = 0.0
+    lanes.atol[lane] = problem.atol[member]
+    lanes.member[lane] = member
+    lanes.written[lane] = 0
+    lanes.steps[lane] = 0
+    lanes.next_mark[lane] = 1
+
+
+@part
+def set_times(lanes: Lanes, fraction: float, last: float) -> None:
+    """Set `stage_time` to this fraction of each lane's step."""
+    write(lanes.stage_time, read(lanes.t) + fraction * read(lanes.h))
+    if fraction == 1.0:  # Rounding may carry a step's end past the last time.
+        for lane in range(LANES):
+            lanes.stage_time[lane] = min(lanes.stage_time[lane], last)
+
+
+@part
+def evaluate(rhs: Any, lanes: Lanes, out: Floats) -> None:
+    """The slopes at `stage_time` and `trial`, into `out` (state, lane)."""
+    rhs(lanes.stage_time.ctypes, lanes.trial.ctypes, lanes.arguments.ctypes, out.ctypes)
+
+
+@part
+def combine(weights: Floats, stages: int, k: Floats, i: int, lane: int) -> float:
+    """A weighted sum of the first stages' `k`, for state `i`."""
+    total = 0.0
+    for stage in range(stages):
+        total += weights[stage] * k[stage, i, lane]
+    return total
+
+
+@part
+def first_after(times: Floats, start: np.uint64, end: float) -> np.uint64:
+    """The index of the first time after `end`. A step often spans dozens, so the search begins in strides."""
+    stride = np.uint64(8)
+    index = start
+    while index + stride < len(times) and times[index + stride] <= end:
+        index += stride
+    while index < len(times) and times[index] <= end:
+        index += np.uint64(1)
+    return index
+
+
+@part
+def tolerance(lanes: Lanes, rtol: float, i: int, lane: int) -> float:
+    """The error that state `i` may have in this step."""
+    return lanes.atol[lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
+
+
+@part
+def propose_steps(lanes: Lanes) -> None:
+    """Turn `error` from a sum of squares into a root mean square, and set `next_h`. NaN counts as a large error.
+
+    The factor is error^(-3/16), not the usual error^(-1/5), because square roots vectorise.
+    """
+    for lane in range(LANES):
+        error = math.sqrt(lanes.error[lane] / len(lanes.y))
+        lanes.error[lane] = error
+        eighth_root = math.sqrt(math.sqrt(math.sqrt(error)))
+        factor = SAFETY / (eighth_root * math.sqrt(eighth_root))
+        bounded = LEAST_FACTOR
+        if factor > LEAST_FACTOR:
+            bounded = min(factor, GREATEST_FACTOR)
+        lanes.next_h[lane] = lanes.h[lane] * bounded
+
+
+@part
+def step_end(problem: Problem, lanes: Lanes, lane: int) -> float:
+    """The time at which the lane's step ends. The last step ends at the last time exactly."""
+    last = problem.times[-1]
+    if lanes.h[lane] >= last - lanes.t[lane]:
+        return last
+    return lanes.t[lane] + lanes.h[lane]
+
+
+@part
+def move(problem: Problem, lanes: Lanes, lane: int, end: float) -> int:
+    """Take the step's result as the state at `end`. Returns the member's outcome."""
+    lanes.t[lane] = end
+    for i in range(len(lanes.y)):
+        lanes.y[i, lane] = lanes.result[i, lane]
+        if not math.isfinite(lanes.y[i, lane]):
+            return DIVERGED
+    if end >= problem.times[-1]:
+        return DONE
+    return RUNNING
+
+
+@part
+def _room(marks: Floats, lanes: Lanes, lane: int) -> float:
+    """The longest step that is no longer than this interval between marks, and ends by the middle of the next."""
+    while marks[lanes.next_mark[lane]] <= lanes.t[lane]:
+        lanes.next_mark[lane] += 1
+    ahead = lanes.next_mark[lane]
+    return min(marks[ahead] - marks[ahead - 1], 0.5 * (marks[ahead] + marks[ahead + 1]) - lanes.t[lane])
+
+
+@part
+def plan_step(problem: Problem, lanes: Lanes, lane: int) -> int:
+    """Set the lane's next step. Returns the member's outcome."""
+    t = lanes.t[lane]
+    remaining = problem.times[-1] - t
+    h = lanes.next_h[lane]
+    if lanes.h[lane] == 0.0:
+        h = FIRST_STEP * remaining
+    h = min(h, problem.longest_step)
+    if len(problem.marks):
+        h = min(h, _room(problem.marks, lanes, lane))
+    lanes.h[lane] = min(h, remaining)
+    lanes.steps[lane] += 1
+    if h <= LEAST_RELATIVE_STEP * abs(t) + LEAST_STEP:
+        return DIVERGED
+    if lanes.steps[lane] > problem.most_steps + 2 * len(problem.marks):
+        return TOO_MANY_STEPS
+    return RUNNING
+
+
+@part
+def park(problem: Problem, lanes: Lanes, lane: int) -> None:
+    """An idle lane is evaluated with the others. It holds the first member's start, where that is safe."""
+    load(problem, lanes, lane, 0)
+    lanes.member[lane] = IDLE
+
+
+@part
+def finish(lanes: Lanes, lane: int, outcome: int, solution: Solution) -> None:
+    member = lanes.member[lane]
+    solution.outcome[member] = outcome
+    solution.last_time[member] = lanes.t[lane]
+    for i in range(len(lanes.y)):
+        solution.last_state[member, i] = lanes.y[i, lane]

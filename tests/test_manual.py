@@ -43,6 +43,18 @@ def test_python(code, clone, monkeypatch):
     assert len(names) > 1
 
 
+def completed(table):
+    """A snippet, with the sections that it takes for granted. A [model] without a kind is part of ADCIRC's."""
+    needed = {"parameters": {"k": {"distribution": "beta", "a": 1, "b": 1}}, "predicted": {"members": 1}}
+    if "model" in table and "kind" not in table["model"]:
+        return needed | table | {"model": {"kind": "adcirc", "case": "irene", **table["model"]}}
+    if "model" in table:
+        return needed | table
+    if table.keys() & {"predicted", "design", "transfer"}:
+        return table
+    return needed | {"model": {"kind": "oscillator", "times": [1]}} | table
+
+
 @snippets("toml")
 def test_toml(code, tmp_path, monkeypatch):
     table = tomllib.loads(code)
@@ -52,9 +64,11 @@ def test_toml(code, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for name in re.findall(r'"([\w.]+\.[a-z][a-z\d]+)(?::\w+)?"', code):
         (tmp_path / name).touch()
-    needed = {"parameters": {"k": {"distribution": "beta", "a": 1, "b": 1}}, "predicted": {"members": 1}}
+    (tmp_path / "irene").mkdir()
+    for name in "fort.14", "fort.15", "fort.22":
+        shutil.copy(ROOT / f"configs/hurricane.{name}", tmp_path / "irene" / name)
     try:
-        load_study(needed | table if "model" in table else table)
+        load_study(completed(table))
     except InputError as error:
         pytest.fail(str(error))
 

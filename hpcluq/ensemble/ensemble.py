@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
+from hpcluq.ensemble.fields import remove_fields
 from hpcluq.ensemble.members import DONE, PENDING
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
@@ -108,6 +109,7 @@ class Ensemble:
         """Remove what can't be kept of the stored group."""
         if self.conflict(job.store):
             job.touch(self.name)
+            remove_fields(job.store, self.name)
             job.store[self.name].remove()
 
     def fill(self, job: Job) -> None:

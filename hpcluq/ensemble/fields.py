@@ -64,6 +64,13 @@ def field_names(store: Store, ensemble: str = "predicted") -> list[str]:
     return [name.removeprefix(prefix) for name in store.expected_stages() if name.startswith(prefix)]
 
 
+def remove_fields(store: Store, ensemble: str) -> None:
+    """They are not derived from their members, so that they outlive a change in the number of those."""
+    for name in field_names(store, ensemble):
+        store.remove_derived(field_group(ensemble, name))
+        store[field_group(ensemble, name)].remove()
+
+
 def field_layout(members: int, nodes: int, units: str) -> Layout:
     node_block = int(np.clip(BLOCK_VALUES // members, 1, nodes))
     column = Column({"node": nodes}, np.float32(np.nan), chunk={"node": node_block})

@@ -70,7 +70,7 @@ STIFF = [
     Stiff("HIRES", "hires", np.array([1.0, 0, 0, 0, 0, 0, 0, 0.0057]), np.linspace(0, 321.8122, 51), 1e-3),
     Stiff("Van der Pol", "van_der_pol", np.array([2.0, 0]), np.linspace(0, 3000, 51), 1e-3),
 ]
-STIFF_MEMBERS = {"solve_ivp LSODA": 8, "diffrax Kvaerno5": 64}  # The slow ones get fewer.
+STIFF_MEMBERS = {"solve_ivp LSODA": 8, "diffrax Kvaerno5": 16}  # The slow ones get fewer.
 STIFF_CHECKED = 8
 
 

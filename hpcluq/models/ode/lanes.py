@@ -154,6 +154,12 @@ def first_after(times: Floats, start: np.uint64, end: float) -> np.uint64:
 
 
 @part
+def square(x: float) -> float:
+    """Not `x ** 2`: Numba compiles that once a process, with its first caller's options, so its rounding would vary."""
+    return x * x
+
+
+@part
 def tolerance(lanes: Lanes, rtol: float, i: int, lane: int) -> float:
     """The error that state `i` may have in this step."""
     return lanes.atol[lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))

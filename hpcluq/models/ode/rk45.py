@@ -29,6 +29,7 @@ from hpcluq.models.ode.lanes import (
     plan_step,
     propose_steps,
     set_times,
+    square,
     step_end,
     tolerance,
 )
@@ -112,9 +113,8 @@ def _judge(lanes: Lanes, rtol: float) -> None:
         lanes.error[lane] = 0.0
     for i in range(len(lanes.y)):
         for lane in range(LANES):
-            # Not `tolerance`: the compiler would then order the sums differently, and members' last bits would change.
-            scale = lanes.atol[lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
-            lanes.error[lane] += (lanes.h[lane] * combine(ERROR, STAGES, lanes.k, i, lane) / scale) ** 2
+            scale = tolerance(lanes, rtol, i, lane)
+            lanes.error[lane] += square(lanes.h[lane] * combine(ERROR, STAGES, lanes.k, i, lane) / scale)
     propose_steps(lanes)
 
 
@@ -161,8 +161,8 @@ def _step_times_rate(lanes: Lanes, rtol: float, lane: int) -> float:
     states_apart = 0.0  # over h
     for i in range(len(lanes.y)):
         scale = tolerance(lanes, rtol, i, lane)
-        slopes_apart += ((lanes.k[STAGES - 1, i, lane] - lanes.k[STAGES - 2, i, lane]) / scale) ** 2
-        states_apart += (combine(LAST_STAGES_APART, STAGES, lanes.k, i, lane) / scale) ** 2
+        slopes_apart += square((lanes.k[STAGES - 1, i, lane] - lanes.k[STAGES - 2, i, lane]) / scale)
+        states_apart += square(combine(LAST_STAGES_APART, STAGES, lanes.k, i, lane) / scale)
     return math.sqrt(slopes_apart / states_apart)
 
 
@@ -175,7 +175,7 @@ def _looks_stiff(problem: Problem, lanes: Lanes, lane: int) -> bool:
         return False
     remaining = problem.times[-1] - lanes.t[lane]
     unavoidable_steps = len(problem.marks) + remaining / problem.longest_step
-    matrix_cost = states**2
+    matrix_cost = states * states
     if remaining < h * (LEAST_STEPS_SAVED + matrix_cost + STIFF_STEP_COST * unavoidable_steps):
         return False
     edge = min(STABILITY_EDGE, RESOLVED_EDGE * problem.rtol**0.2)

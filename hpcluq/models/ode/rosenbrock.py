@@ -33,6 +33,7 @@ from hpcluq.models.ode.lanes import (
     plan_step,
     propose_steps,
     set_times,
+    square,
     step_end,
     tolerance,
 )
@@ -248,7 +249,7 @@ def _judge(lanes: Lanes, work: Work, rtol: float) -> None:
     for i in range(len(lanes.y)):
         for lane in range(LANES):
             scale = tolerance(lanes, rtol, i, lane)
-            lanes.error[lane] += (lanes.k[STAGES - 1, i, lane] / scale) ** 2 + (work.residual[i, lane] / scale) ** 2
+            lanes.error[lane] += square(lanes.k[STAGES - 1, i, lane] / scale) + square(work.residual[i, lane] / scale)
             if not math.isfinite(work.end_slope[i, lane]):
                 lanes.error[lane] = math.nan
     propose_steps(lanes)
@@ -280,12 +281,12 @@ def _record(problem: Problem, lanes: Lanes, lane: int, end: float, out: Floats) 
         i = problem.channels[channel]
         y = lanes.y[i, lane]
         linear = combine(DENSE[0], STAGES, lanes.k, i, lane)
-        square = combine(DENSE[1], STAGES, lanes.k, i, lane)
+        quadratic = combine(DENSE[1], STAGES, lanes.k, i, lane)
         cubic = combine(DENSE[2], STAGES, lanes.k, i, lane)
         quartic = combine(DENSE[3], STAGES, lanes.k, i, lane)
         for j in range(start, stop):
             s = (problem.times[j] - t) * per_h
-            out[channel, j] = y + s * (linear + s * (square + s * (cubic + s * quartic)))
+            out[channel, j] = y + s * (linear + s * (quadratic + s * (cubic + s * quartic)))
 
 
 @part

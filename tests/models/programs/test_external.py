@@ -186,7 +186,7 @@ def test_kept_output_is_read_again_without_running(program):
 
 def test_failures_that_cluster_make_the_result_unsound(program, write):
     model = {"kind": "external", "output": {"file": "o"}}
-    study = {"parameters": {"k": uniform(0, 1)}, "predicted": {"members": 300}, "inversion": {}}
+    study = {"parameters": {"k": uniform(0, 1)}, "predicted": {"members": 300}, "inversion": {"method": "ratio"}}
     study["observed"] = {"members": 60, "parameters": {"k": uniform(0.2, 0.6)}}
     for name, condition, sound in ("clustered", "k > 0.8", False), ("scattered", "member % 5 == 4", True):
         script = write("s.j2", f"{{% if {condition} %}}exit 1{{% endif %}}\nprintf '0 0\\n1 {{{{ k }}}}\\n' > o")

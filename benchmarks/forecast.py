@@ -143,7 +143,7 @@ def bands(folder):
     parameters = known.uniforms(c=(0.05, 0.4), omega0=(0.8, 1.6))
     times = np.linspace(0, 12, 61)
     seen = times <= 5
-    quick = {"kind": "function", "function": damped, "vectorised": True, "times": times.tolist()}
+    quick = {"kind": "oscillator", "initial": [1, 0], "times": times.tolist()}
     sources = {
         "A quick model": {"model": quick, "parameters": parameters, "predicted": {"members": 100}},
         "40 runs": known.recorded(folder / "runs.npz", damped, parameters, 40, 100, times),

@@ -13,7 +13,6 @@ import time
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from itertools import pairwise
 from pathlib import Path
 
 import common  # isort: skip
@@ -276,22 +275,20 @@ def peers():
 
 
 def pause():
-    """From the end of a round's runs to the start of the next, with about 200 runs in hand."""
+    """From the end of a round's runs until the next round is chosen, with 200 runs in hand."""
     studies = {
         "Lynx and hare": lynx_study(False),
         "Sel'kov, 500 series": shipped("selkov", "model", "parameters", "observed"),
     }
     rows = []
     for name, study in studies.items():
-        events = []
+        clocks = {}
 
-        def note(stage, done, total, events=events):
-            if stage == "rounds":
-                events.append((done == total, time.perf_counter(), time.process_time()))
+        def note(stage, done, total, clocks=clocks):
+            clocks[stage, done] = np.array([time.perf_counter(), time.process_time()])
 
-        run(in_rounds(study, 190, 210, FIRST_SEED, batch=10), Observer(note))
-        gaps = [np.subtract(after[1:], before[1:]) for before, after in pairwise(events) if before[0] and not after[0]]
-        rows.append([name, *(f"{seconds:.1f}" for seconds in max(gaps, key=sum, default=[np.nan] * 2))])
+        run(in_rounds(study, 190, 200, FIRST_SEED, batch=10), Observer(note))
+        rows.append([name, *(f"{seconds:.1f}" for seconds in clocks["emulator/rounds", 2] - clocks["rounds", 10])])
     common.show(["Study", "Seconds", "CPU seconds"], rows)
 
 

@@ -247,10 +247,9 @@ def vbmc(problem, runs, seed):
 def gpry(problem, runs, seed):
     from gpry import Runner
 
-    options = {"max_total": runs, "max_initial": runs // 2}
-    runner = Runner(
-        problem.log_posterior, [[-4, 4]] * 6, options=options, checkpoint=None, seed=seed, verbose=0, plots=False
-    )
+    options = {"max_total": runs, "max_initial": runs * 3 // 4}
+    bounds = {"bounds": [[-4, 4]] * 6, "ref_bounds": [[-1, 1]] * 6}
+    runner = Runner(problem.log_posterior, **bounds, options=options, seed=seed, verbose=0)
     runner.run()
     sample = runner.last_mc_samples()
     weights = np.ones(len(sample["X"])) if sample["w"] is None else sample["w"]

@@ -110,3 +110,11 @@ def test_when_the_answer_is_withheld(reviews, doubt):
     if doubt:
         assert doubt in unsound[0]
         assert "About 16 more runs would help: set [inversion] budget = 32" in unsound[0]
+
+
+def test_runs_that_fit_almost_exactly_do_not_blind_the_emulator_to_the_others():
+    rates = np.array([[0.15], [0.3995], [0.4], [0.4005], [0.7], [1.0], [1.4]])
+    series = np.exp(-rates * np.arange(6))
+    misfits = Misfit(series[2, None, :, None], np.array([0.15]), offsets=False)(series[..., None])
+    emulator = learn(rates, series, slack=slack(misfits))
+    np.testing.assert_allclose(emulator.predict(np.array([[0.85]]))[0][0], np.exp(-0.85 * np.arange(6)), atol=0.02)

@@ -9,6 +9,7 @@ from hpcluq.inversion.likelihood.maths.observations import Observations
 from hpcluq.numerics.arrays import Floats
 
 CLOSE_SHARE = 0.25  # This share of the runs, those that fit best, have no slack.
+ALWAYS_CLOSE = 0.05  # Else, beside a run that fits almost exactly, all the others would count for nothing.
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def on_grid(observations: Observations, times: Floats, channels: int) -> Floats:
 
 def close_misfit(misfits: Floats) -> float:
     """The misfit up to which a run counts as close to the observations."""
-    return float(max(np.quantile(misfits, CLOSE_SHARE, method="lower"), np.finfo(float).eps))
+    return float(max(np.quantile(misfits, CLOSE_SHARE, method="lower"), ALWAYS_CLOSE))
 
 
 def slack(misfits: Floats) -> Floats:

@@ -165,7 +165,10 @@ def submit(
             out or default_out(study), cluster.lower(), workers, load_profile(profile), discard, retry, fresh
         )
         arguments = [str(study.absolute()), *(f"--set={override}" for override in overrides or ())]
-        arguments += [f"--profile={profile}"] * bool(profile) + ["--no-report"] * (not report)
+        if profile:
+            arguments.append(f"--profile={profile}")
+        if not report:
+            arguments.append("--no-report")
         jobs = StudyJobs.of(plan_study(load_study(study, overrides or ())), options, arguments, nodes, chain)
         if dry_run:
             typer.echo(jobs.script(), nl=False)

@@ -40,6 +40,8 @@ ClusterName=test
 SlurmctldHost=$host(127.0.0.1)
 SlurmctldPort=$PORT
 CommunicationParameters=NoInAddrAny,NoCtldInAddrAny
+# MPICH names its shared memory after the job, so a job must not reuse the number of one that was killed earlier.
+FirstJobId=$(($(date +%s) % 60000 * 1000 + 1))
 SlurmUser=root
 AuthType=auth/munge
 # A requeued job waits cred_expire seconds (default 120) before it may start again.

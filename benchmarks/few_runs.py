@@ -3,7 +3,8 @@
 Usage: python benchmarks/few_runs.py [populations] [narrow] [broad] [tide] [irene] [peers] [pause]
 
 All but `populations` read reference data from ../shared. `peers` runs those of iterative_ensemble_smoother, PyVBMC and
-GPry that are installed. In the environment, SEEDS=3 shortens a part, and PEERS=gpry picks peers.
+GPry that are installed. In the environment, SEEDS=3 shortens a part, FIRST_SEED moves it, and
+PEERS=gpry picks peers.
 """
 
 import os
@@ -26,7 +27,7 @@ from hpcluq.study.load import load_study
 from hpcluq.study.plan import plan_study
 
 SHARED = common.ROOT.parent / "shared"
-FIRST_SEED = 300
+FIRST_SEED = int(os.environ.get("FIRST_SEED", 300))
 NARROW_CENTRES = {"alpha": 0.6, "beta": 0.03, "gamma": 0.7, "delta": 0.02, "hare0": 30, "lynx0": 5}
 NARROW_SIGMA = 0.35
 LYNX_NOISE = 0.25

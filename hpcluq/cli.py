@@ -48,9 +48,14 @@ def _set_up() -> None:
         signal.signal(number, _stop)
     # The first seconds go to imports, whose objects all last. Scanning them, then and at exit, costs a third of a run.
     gc.disable()
-    collect_later = threading.Timer(IMPORT_SECONDS, gc.enable)
+    collect_later = threading.Timer(IMPORT_SECONDS, _collect_from_now_on)
     collect_later.daemon = True
     collect_later.start()
+
+
+def _collect_from_now_on() -> None:
+    gc.freeze()
+    gc.enable()
 
 
 def _stop(received: int, _: object) -> None:

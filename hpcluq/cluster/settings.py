@@ -13,4 +13,6 @@ CONFIGURATION = {
     # By default every part of a cluster wakes a hundred times a second, on the cores that members need.
     "distributed.worker.profile.interval": "100ms",
     "distributed.admin.tick.interval": "250ms",
+    # A task's arguments are bounded by our own limits, and a user could do nothing about Dask's advice.
+    "distributed.admin.large-graph-warning-threshold": "1GB",
 }

@@ -15,7 +15,7 @@ from hpcluq.emulator.runs import MOST_RUNS, study_members
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage, Step
 from hpcluq.ensemble.field_sources import KeptField, field_step
-from hpcluq.ensemble.fields import BLOCK_VALUES, Field
+from hpcluq.ensemble.fields import Field
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Floats, Ints, Mask, at_most
 from hpcluq.numerics.fields import Values
@@ -23,6 +23,7 @@ from hpcluq.store.group import Arrays, Column, Layout
 from hpcluq.store.store import Store
 
 MOST_SAMPLED = 20_000  # nodes. A pattern that so many miss is left to each node's leftover.
+SAMPLE_VALUES = 2**21  # The sample passes through the driver, so it is kept to 8 MiB.
 FOLDS = 8
 
 
@@ -103,7 +104,7 @@ def _learn_field(name: str, logged: Mask, job: Job) -> None:
         count = sum(len(rows) for _, rows in runs.sets)
         if count <= FEWEST_MEMBERS:
             raise RunError(f"Maps of {name} need over {FEWEST_MEMBERS} finished members, but {count} have it.")
-        sampled = at_most(np.arange(runs.first.nodes), min(MOST_SAMPLED, BLOCK_VALUES // count))
+        sampled = at_most(np.arange(runs.first.nodes), min(MOST_SAMPLED, SAMPLE_VALUES // count))
         tasks = [
             (runs, nodes, sampled[(nodes.start <= sampled) & (sampled < nodes.stop)])
             for nodes in runs.first.node_blocks

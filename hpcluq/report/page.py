@@ -72,6 +72,10 @@ def _charts(results: Results) -> Iterator[Chart]:
 
 
 def _image(figure: Figure) -> Image:
+    engine = figure.get_layout_engine()
+    if engine:  # Left to itself, savefig draws the whole figure once more just to lay it out.
+        engine.execute(figure)
+        figure.set_layout_engine(None)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=IMAGE_DPI, metadata={"Software": None})
     return Image(base64.b64encode(buffer.getvalue()).decode(), int(PAGE_DPI * figure.get_figwidth()))

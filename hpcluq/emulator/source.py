@@ -8,6 +8,7 @@ from hpcluq.emulator.predictor import EmulatedSeries, emulate, logged_parameters
 from hpcluq.emulator.runs import read_runs, study_members
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage, Step
+from hpcluq.ensemble.simulate import Simulated
 from hpcluq.models.distributions import Integer
 from hpcluq.models.predictor import ModelPredictor, Predictor, is_quick
 from hpcluq.numerics.arrays import Mask
@@ -44,9 +45,10 @@ class PredictorSource:
         """On the driver, after the steps. The result can be sent to workers."""
         if self.emulated:
             return EmulatedSeries.read(store[GROUP])
-        assert self.inputs.model and self.inputs.predicted
+        predicted = self.inputs.predicted
+        assert isinstance(predicted, Simulated)  # Its model has the typical value of any covariate.
         whole = [name for name, law in self.inputs.initial.items() if isinstance(law, Integer)]
-        return ModelPredictor(self.inputs.model, self.inputs.predicted.names, (), whole)
+        return ModelPredictor(predicted.recipe.model, predicted.names, (), whole)
 
     def _learn(self, job: Job) -> None:
         assert self.inputs.predicted

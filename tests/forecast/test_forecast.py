@@ -139,3 +139,19 @@ def test_the_updated_forecast_covers_what_was_not_observed(tmp_path):
         assert (upper - lower).mean() < 0.25 * tree["forecast/initial"][name].diff("quantile").mean()
     del study["inversion"], study["filter"]
     assert "updated" not in run(study, tmp_path / "out")["forecast"]
+
+
+def test_a_covariate_takes_its_typical_value(tmp_path, write):
+    def response(times, gain, dose):
+        return gain * dose * times
+
+    rows = "".join(f"{subject},{time},{dose},1\n" for subject, dose in enumerate([1, 4, 9]) for time in (1, 2))
+    observed = {"file": write("trial.csv", f"subject,time,dose,y\n{rows}"), "series": "subject", "covariates": ["dose"]}
+    study = {
+        "model": {"kind": "function", "function": response, "vectorised": True, "times": [1, 2]},
+        "parameters": uniforms(gain=(0, 1)),
+        "predicted": {"members": 2},
+        "observed": observed,
+        "forecast": {"quantiles": [0.5]},
+    }
+    assert run(study, tmp_path / "out")["forecast/initial"].peak.item() == pytest.approx(0.5 * 4 * 2, abs=0.01)

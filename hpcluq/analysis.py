@@ -12,7 +12,7 @@ from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.ensemble.field_sources import FieldSource
 from hpcluq.ensemble.members import Members
 from hpcluq.models.base import Model
-from hpcluq.models.distributions import Distribution
+from hpcluq.models.distributions import Distribution, Integer
 from hpcluq.section import Section
 from hpcluq.store.store import Store
 
@@ -50,7 +50,12 @@ class Inputs:
     @property
     def initial_settings(self) -> dict[str, str]:
         """The distributions, for the settings of a stage that draws from them."""
-        return {name: repr(law) for name, law in self.initial.items()}
+        return {name: str(law) for name, law in self.initial.items()}
+
+    @property
+    def whole_names(self) -> list[str]:
+        """The parameters that a model is given as integers."""
+        return [name for name, law in self.initial.items() if isinstance(law, Integer)]
 
     @property
     def ensembles(self) -> list[Ensemble]:

@@ -53,7 +53,7 @@ def parameter_draws(
 
 def affordable_draws(predictor: Predictor, most: int) -> int:
     """A power of two, as suits a Sobol design."""
-    room = MOST_VALUES // (len(predictor.times) * len(predictor.channels or [""]))
+    room = MOST_VALUES // (len(predictor.times) * len(predictor.channels))
     return min(most, 2 ** (max(room, FEWEST_DRAWS).bit_length() - 1))
 
 
@@ -96,8 +96,3 @@ def series_draws(predictor: Predictor, parameters: Floats, rng: np.random.Genera
     if not usable.all():
         series = series[usable]
     return SeriesDraws(parameters[usable], series, centre, np.sqrt(squared_error / len(parameters)), 1 - usable.mean())
-
-
-def channel_names(predictor: Predictor, count: int) -> list[str]:
-    """Numbers, where a file did not name them."""
-    return predictor.channels or [str(number + 1) for number in range(count)]

@@ -9,7 +9,6 @@ from hpcluq.emulator.runs import read_runs, study_members
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage, Step
 from hpcluq.ensemble.simulate import Simulated
-from hpcluq.models.distributions import Integer
 from hpcluq.models.predictor import ModelPredictor, Predictor, is_quick
 from hpcluq.numerics.arrays import Mask
 from hpcluq.store.group import Layout
@@ -47,8 +46,7 @@ class PredictorSource:
             return EmulatedSeries.read(store[GROUP])
         predicted = self.inputs.predicted
         assert isinstance(predicted, Simulated)  # Its model has the typical value of any covariate.
-        whole = [name for name, law in self.inputs.initial.items() if isinstance(law, Integer)]
-        return ModelPredictor(predicted.recipe.model, predicted.names, (), whole)
+        return ModelPredictor(predicted.recipe.model, predicted.names, (), self.inputs.whole_names)
 
     def _learn(self, job: Job) -> None:
         assert self.inputs.predicted

@@ -18,8 +18,9 @@ from hpcluq.engine.stage import Stage, Step
 from hpcluq.ensemble.fields import MESH, Field, field_group, field_layout, field_names, mesh_layout
 from hpcluq.ensemble.findings import naming
 from hpcluq.ensemble.members import DONE, Members
-from hpcluq.ensemble.recipe import FIELDS
+from hpcluq.ensemble.recipe import FIELDS, member_folder
 from hpcluq.ensemble.section import EnsembleSections
+from hpcluq.ensemble.simulate import MEMBERS_FOLDER
 from hpcluq.errors import InputError, RunError
 from hpcluq.models.adcirc.extremes import EXTREMES
 from hpcluq.models.adcirc.model import AdcircModel
@@ -71,7 +72,7 @@ class KeptField:
     files: tuple[str, ...]  # The first that exists is read.
 
     def path(self, members: Members, member: int) -> Path:
-        folder = members.group.store.parent / "members" / members.name / f"{member:06}"
+        folder = member_folder(members.group.store.parent / MEMBERS_FOLDER / members.name, member)
         paths = [folder / file for file in self.files]
         return next((path for path in paths if path.exists()), paths[0])
 

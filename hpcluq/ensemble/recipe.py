@@ -58,7 +58,7 @@ class Recipe:
         return self.model.output_shape
 
     def folder(self, member: int) -> Path:
-        return self.root / f"{member:06}"
+        return member_folder(self.root, member)
 
     def load(self) -> Runner:
         return _ModelRunner(self)
@@ -237,3 +237,8 @@ def _fail_non_finite(batch: Batch) -> None:
     batch.series[broken] = np.nan
     for row in np.flatnonzero(broken).tolist():
         batch.failures.setdefault(row, "its output has NaN or infinite values")
+
+
+def member_folder(root: Path, member: int) -> Path:
+    """`root` holds the folders of one ensemble."""
+    return root / f"{member:06}"

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hpcluq.display.finding import Finding
-from hpcluq.emulator.draws import SeriesDraws, channel_names, series_draws
+from hpcluq.emulator.draws import SeriesDraws, series_draws
 from hpcluq.emulator.maths.emulation import learn
 from hpcluq.emulator.predictor import EmulatedSeries, channel_spreads
 from hpcluq.emulator.runs import read_runs, study_members
@@ -35,7 +35,7 @@ def forecast_series(
     else:
         peaks = _peaks(draws)
         peak_error = np.zeros(peaks.shape[1])
-    channels = channel_names(predictor, peaks.shape[1])
+    channels = predictor.channels
     findings = draws.findings(distribution) + _error_findings(predictor, draws, channels, distribution)
     variables = {
         "quantile": (("quantile",), section.quantiles),

@@ -53,7 +53,7 @@ def _conclude(method: Method, sections: InversionSections, inputs: Inputs, sourc
     section = sections.inversion
     assert section
     store = job.store
-    initial = {name: str(law) for name, law in inputs.initial.items()}
+    initial = inputs.initial_settings
     settings = section.model_dump(exclude=NOT_SETTINGS) | {"method": method.name, "seed": job.seed, "initial": initial}
     inversion = Stage("inversion", settings, sources)
     updated = Stage("updated", {}, ["inversion"])

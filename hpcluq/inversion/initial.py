@@ -33,7 +33,7 @@ def initial_step(inputs: Inputs) -> Step:
     if inputs.initial and not drawn_as_stated:
         laws = {name: inputs.initial[name] for name in predicted.names}
         weight, findings = weigh_to_laws(predicted.parameters, laws)
-    stage = Stage("initial", {"initial": {name: str(law) for name, law in inputs.initial.items()}}, ["predicted"])
+    stage = Stage("initial", {"initial": inputs.initial_settings}, ["predicted"])
     layout = Layout({"weight": (("member",), weight)}, {"findings": [str(finding) for finding in findings]})
     return Step("initial", partial(_store, stage, layout))
 

@@ -7,7 +7,7 @@ from operator import add
 import numpy as np
 
 from hpcluq.analysis import Inputs
-from hpcluq.emulator.draws import affordable_draws, channel_names, parameter_draws, series_draws
+from hpcluq.emulator.draws import affordable_draws, parameter_draws, series_draws
 from hpcluq.emulator.source import PredictorSource
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
@@ -116,7 +116,7 @@ def _choose(section: MonitoringSection, inputs: Inputs, distribution: str, job: 
         chosen.append(pairs.pop(best))
         together.append(shares[best])
 
-    channels = channel_names(predictor, ensemble.channel_count)
+    channels = predictor.channels
     variables = {
         "channel": (("channel",), channels),
         "window": (("window",), np.arange(len(windows))),

@@ -8,7 +8,7 @@ from operator import add
 import numpy as np
 
 from hpcluq.display.finding import Finding
-from hpcluq.emulator.draws import CALL_VALUES, FAILURES_ALLOWED, at_levels, channel_names
+from hpcluq.emulator.draws import CALL_VALUES, FAILURES_ALLOWED, at_levels
 from hpcluq.emulator.field import without_fold
 from hpcluq.emulator.predictor import EmulatedSeries, channel_spreads
 from hpcluq.emulator.runs import read_runs, study_members
@@ -95,7 +95,7 @@ def _refit(store: Store, predictor: EmulatedSeries, fold: int) -> EmulatedSeries
 def series_indices(replicates: list[Replicate], predictor: Predictor, names: list[str]) -> Layout:
     """A channel's index as a whole is that of each time, weighted by the variance then."""
     variances = np.array([replicate.variances for replicate in replicates])
-    channels = channel_names(predictor, variances.shape[-1])
+    channels = predictor.channels
     if predictor.error is None:
         by_time = indices(variances)
         whole = indices(variances.sum(axis=2))

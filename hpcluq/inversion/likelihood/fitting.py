@@ -52,7 +52,7 @@ def settings_of(sections: InversionSections, inputs: Inputs, seed: int) -> dict[
         **{key: value for key, value in compared.items() if value is not None},
         **({"windows": windows} if isinstance(windows, list) else {}),
         "noise": inputs.observed.noise,
-        "initial": {name: str(law) for name, law in inputs.initial.items()},
+        "initial": inputs.initial_settings,
         "seed": seed,
     }
 

@@ -24,7 +24,6 @@ from hpcluq.inversion.likelihood.sampling import SAMPLER
 from hpcluq.inversion.likelihood.windows import WINDOWS, follow_windows
 from hpcluq.inversion.method import Method
 from hpcluq.inversion.section import InversionSections
-from hpcluq.models.distributions import Integer
 from hpcluq.models.predictor import ModelPredictor, is_quick
 
 IMPORTS = ("hpcluq.inversion.likelihood.method", "hpcluq.inversion.likelihood.maths.kalman")
@@ -46,8 +45,7 @@ def model_source(sections: InversionSections, inputs: Inputs) -> Source | None:
     needs_model = covariates or sections.inversion.shared not in ([], "all")
     if not inputs.model or not is_quick(inputs.model) or not (inputs.initial or needs_model):
         return None
-    whole = [name for name, law in inputs.initial.items() if isinstance(law, Integer)]
-    predictor = ModelPredictor(inputs.model, inputs.predicted.names, covariates, whole)
+    predictor = ModelPredictor(inputs.model, inputs.predicted.names, covariates, inputs.whole_names)
     return Source([], lambda store: predictor)
 
 

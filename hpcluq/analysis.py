@@ -82,6 +82,8 @@ class Analysis(Generic[Sections]):
     steps in order, and raises InputError for whatever can be refused before work starts.
 
     `findings`, `tables` and `charts` are asked of every store, finished or not, and yield what it has so far.
+
+    Every command imports every analysis, to know its sections. So its module imports its stages only inside `stages`.
     """
 
     sections: type[Sections]
@@ -92,8 +94,12 @@ class Analysis(Generic[Sections]):
     tables: Callable[[Results], Iterable[Table]] = lambda results: ()
     charts: Callable[[Results], Iterable[Chart]] = lambda results: ()
     exports: tuple[str, ...] = ()  # groups of the store
+    more_exports: Callable[[Results], Iterable[str]] = lambda results: ()  # Those that only a slow import can name.
     # For some of those groups, the variables that join the exported table of predicted members.
     by_member: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def is_asked(self, study: Section) -> bool:
         return any(getattr(study, name) is not None for name in self.sections.model_fields)
+
+    def exported_groups(self, results: Results) -> list[str]:
+        return [*self.exports, *self.more_exports(results)]

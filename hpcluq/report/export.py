@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray
 
+from hpcluq.analysis import Results
 from hpcluq.ensemble.fields import stored_mesh
 from hpcluq.ensemble.members import planned_members
 from hpcluq.errors import InputError, RunError
@@ -45,7 +46,7 @@ def export(store: Store, target: Path | None, form: str, series: bool) -> list[P
 def _groups(store: Store, series: bool) -> Groups:
     """The analyses' finished results, and every set of members."""
     nodes = {node.path.removeprefix("/"): node for node in store.tree().subtree}
-    results = [name for analysis in ANALYSES for name in analysis.exports]
+    results = [name for analysis in ANALYSES for name in analysis.exported_groups(Results.of(store))]
     groups = {name: nodes[name].to_dataset() for name in results if store[name].is_complete()}
     for members in planned_members(store):
         unwanted = [] if series else SERIES_VARIABLES

@@ -14,7 +14,7 @@ CASES = ROOT.parent / "shared/faults/files"
 NAN = np.nan
 HOURS = 3600 * np.arange(8)
 
-pytestmark = pytest.mark.skipif(not CASES.exists(), reason="needs ../shared")
+pytestmark = pytest.mark.skipif(not CASES.exists(), reason="needs the sample files in ../shared")
 
 
 def read(case, ensemble="predicted"):

@@ -11,7 +11,7 @@ from hpcluq.study.load import load_study
 
 CONFIGS = ROOT / "configs"
 NODES = 315
-real = pytest.mark.skipif(not shutil.which("adcirc"), reason="no adcirc on the PATH; its recorded runs are replayed")
+real = pytest.mark.skipif(not shutil.which("adcirc"), reason="needs adcirc; its recorded runs are replayed instead")
 
 
 def inlet(**model):

@@ -22,6 +22,7 @@ _DURATION = re.compile(
     rf"(elapsed([ _]?time)?|seconds?|minutes?|hours?|days?|weeks?|years?|yy|yyyy)(\s*[(\[]\D*|_{_UNITS})?$",
     re.IGNORECASE,
 )
+_UNIT_AT_END = re.compile(rf"(?<![a-z]){_UNITS}[)\]]?$", re.IGNORECASE)
 _PARTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -46,6 +47,11 @@ def is_time_name(name: str) -> bool:
 def may_name_time(name: str) -> bool:
     """Whether a column of this name holds the time if no other has a better claim."""
     return is_time_name(name) or bool(_DURATION.match(name))
+
+
+def states_unit(heading: str) -> bool:
+    """As "time (s)", "t_min" and "hours" do."""
+    return bool(_UNIT_AT_END.search(heading.strip()))
 
 
 def is_counter(table: Table, column: int) -> bool:

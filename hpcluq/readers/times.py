@@ -11,6 +11,7 @@ from hpcluq.readers.cells import is_moment
 from hpcluq.readers.dates import DAY, HOUR, DateError, Moments, read_moments
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.table import Coded, Table
+from hpcluq.readers.time_columns import states_unit
 from hpcluq.readers.zones import resolve, signed, to_utc, zone_in_name, zone_in_title
 
 PLAIN = "number"  # These two values of time_format are for numbers, which may or may not be dates.
@@ -22,6 +23,8 @@ ZONE_COLUMN = re.compile(r"tz(_cd)?$|time[ _]?zone$|(utc|gmt)[ _]?offset$", re.I
 _COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _COMPACT = re.compile(r"(1[89]|2[01])\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])([01]\d|2[0-3])?([0-5]\d){0,2}$")
 _DAY_NUMBERS = 18_000, 1_000_000  # Under "date", these may be a spreadsheet's days, yymmdd or yyyymm.
+_SERIAL_DAYS = 18_000, 55_000  # A spreadsheet's days from 1949 to 2050.
+_LONGEST_MONTH = 31  # Days. Times that are all further apart are likelier to be seconds.
 _PART_FORMATS = "%Y", "%m", "%d", "%H", "%M", "%S"
 
 
@@ -86,7 +89,20 @@ def _evident_format(table: Table, columns: list[int]) -> str | None:
             f'is a date written as a number. Set time_format to "{SERIAL}" for a spreadsheet\'s day numbers, to a '
             f'format such as "%y%m%d", or to "{PLAIN}" to keep it as it is.',
         )
+    if not states_unit(f"{name} {table.header.units(columns[0])}") and _may_be_serial(_numbers(table, columns)):
+        raise table.error(
+            0,
+            columns[0],
+            f'may be a spreadsheet\'s day number. Set time_format = "{SERIAL}" if it is a date, and "{PLAIN}" if not.',
+        )
     return PLAIN
+
+
+def _may_be_serial(times: Floats) -> bool:
+    """Whether the times look like dates that a spreadsheet saved without their format."""
+    if times.min() < _SERIAL_DAYS[0] or times.max() > _SERIAL_DAYS[1]:
+        return False
+    return bool((np.diff(np.unique(times)) <= _LONGEST_MONTH).any())
 
 
 def _numbers(table: Table, columns: list[int]) -> Floats:

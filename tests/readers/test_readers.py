@@ -131,10 +131,10 @@ def test_files_that_do_not_fit_the_study(tmp_path):
     np.savez(tmp_path / "late.npz", time=times + 1e9, series=np.ones((2, 20)))
     with pytest.raises(InputError, match="no times in common"):
         run(small() | {"observed": {"file": tmp_path / "late.npz"}}, tmp_path / "out")
-    (tmp_path / "serial.csv").write_text("time,level\n45443.5,1\n45443.75,2\n")
+    np.savez(tmp_path / "serial.npz", time=[45443.5, 45443.75], series=[[1.0, 2.0]])
     model = small()["model"] | {"times": [1.7e9, 1.8e9]}
     with pytest.raises(InputError, match="observed times look like day numbers"):
-        run(small() | {"model": model, "observed": {"file": tmp_path / "serial.csv"}}, tmp_path / "out")
+        run(small() | {"model": model, "observed": {"file": tmp_path / "serial.npz"}}, tmp_path / "out")
     with pytest.raises(InputError, match="does not give each series' parameters"):
         run({"predicted": {"file": tmp_path / "late.npz"}}, tmp_path / "out")
     np.savez(tmp_path / "swapped.npz", time=times, series=[oscillator_exact(times, 0.1, 5.0)], parameters=[[5.0, 0.1]])

@@ -199,6 +199,20 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_each_series(read, ord
 
 
 @pytest.mark.parametrize(
+    ("text", "keys", "times"),
+    [
+        ("time,a\n43200,1\n43201,2", {"time_format": "number"}, [43200, 43201]),
+        ("time (s),a\n43200,1\n43201,2", {}, [43200, 43201]),
+        ("time,a\ns,m\n43200,1\n43201,2", {}, [43200, 43201]),
+        ("time,a\n43200,1\n43260,2", {}, [43200, 43260]),
+        ("time,a\n0,1\n43200,2\n43201,3", {}, [0, 43200, 43201]),
+    ],
+)
+def test_seconds_are_not_mistaken_for_day_numbers(read, text, keys, times):
+    assert read(text, **keys).times.tolist() == times
+
+
+@pytest.mark.parametrize(
     ("text", "keys", "message"),
     [
         ("time,a\n23:30,1\n00:00,2", {}, "line 3.*passed midnight"),
@@ -206,6 +220,8 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_each_series(read, ord
         ("time,a\n13/01/21,1\n14/01/21,2", {}, 'time_format = "%d/%m/%y" or "%y/%m/%d"'),
         ("time,a\n20210130,1\n20210131,2", {}, 'time_format = "%Y%m%d" or "number"'),
         ("date,a\n44348,1\n44349,2", {}, '"spreadsheet"'),
+        ("time,a\n44348,1\n44348.25,2", {}, 'line 2.*"spreadsheet".*"number"'),
+        ("44348,1\n44379,2", {}, '"spreadsheet"'),
         ("time,a\n2021-06-01,1\n2021-06-31,2", {}, "line 3.*not a time"),
         ("time,a\n2021-06-01,1", {"time_format": "%d.%m.%Y"}, "does not match"),
         ("time,a\n2021-06-01 00:00 CST,1", {}, "timezone"),

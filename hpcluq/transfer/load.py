@@ -7,7 +7,7 @@ import numpy as np
 
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Mask
-from hpcluq.readers.movie import read_array, read_frames, read_positions
+from hpcluq.readers.movie import read_array, read_movies, read_positions
 from hpcluq.transfer.feasible import check_feasible
 from hpcluq.transfer.maths.binning import coarsen, count_particles, particles_behind
 from hpcluq.transfer.movie import Movie
@@ -37,7 +37,7 @@ def load_movie(section: TransferSection) -> Movie:
     if section.positions and shape:
         releases, extent = _count_positions(section, shape)
     else:
-        releases = (raw for path in section.file for raw in read_frames(path, section.variable, section.states))
+        releases = read_movies(section.file, section.variable, section.states)
     gridded = _put_on_grid(releases, land, shape)
     if extent is None:
         extent = Extent(y=(0, gridded.pixels[0]), x=(0, gridded.pixels[1]))

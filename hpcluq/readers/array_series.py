@@ -16,6 +16,7 @@ from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.names import find_names, listed
 from hpcluq.readers.recording import Origin, Recording
 from hpcluq.readers.time_columns import is_time_name
+from hpcluq.readers.units import unit_in
 from hpcluq.readers.zones import to_utc
 
 if TYPE_CHECKING:
@@ -86,6 +87,7 @@ def _from_bare(
     time_name = _time_name(path, keys, names, likely)
     times = as_numbers(arrays[time_name].ravel())
     dated = arrays[time_name].dtype.kind == "M"
+    unit = "seconds" if arrays[time_name].dtype.kind in "Mm" else unit_in(time_name)
     if dated and keys.timezone and np.isfinite(times).all():
         times = to_utc(times, keys.timezone, np.zeros(len(times), np.int64))
 
@@ -101,7 +103,7 @@ def _from_bare(
         channels=_as_text(in_any_case.get("channel", in_any_case.get("channels"))),
         parameters=values,
         covariates={name: arrays[_pick(path, name, names)].astype(float).ravel() for name in keys.covariates},
-        origin=Origin(f"'{time_name}'", dated),
+        origin=Origin(f"'{time_name}'", dated, unit=unit),
     )
 
 
@@ -147,7 +149,6 @@ def _from_labelled(
         columns = table.coords.get(table.dims[-1])
         values = _parameter_columns(path, values_of(table).reshape(members, -1), columns, parameters, members)
     values |= {name: values_of(data[name]).ravel() for name in parameters if name in data.variables}
-    calendar = str(time.attrs.get("calendar", "standard"))
     return Recording(
         times_of(time),
         np.concatenate(parts, axis=2) if chosen else parts[0],
@@ -155,8 +156,15 @@ def _from_labelled(
         labels=_labels(data, member[0]) if member else None,
         parameters=values,
         covariates={name: values_of(data[_pick(path, name, names)]).ravel() for name in keys.covariates},
-        origin=Origin(f"'{time.name}' ({calendar} calendar)" if is_dated(time) else f"'{time.name}'", is_dated(time)),
+        origin=_origin_of(time),
     )
+
+
+def _origin_of(time: "xarray.DataArray") -> Origin:
+    if is_dated(time):
+        calendar = time.attrs.get("calendar", "standard")
+        return Origin(f"'{time.name}' ({calendar} calendar)", dated=True, unit="seconds")
+    return Origin(f"'{time.name}'", unit=unit_in(str(time.attrs.get("units", time.name))))
 
 
 def _likely_times(data: "xarray.Dataset") -> list[str]:

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.arrays import values_of
-from hpcluq.readers.dates import DAY, unix_seconds
+from hpcluq.readers.dates import unix_seconds
+from hpcluq.readers.units import DAY
 
 if TYPE_CHECKING:
     import xarray

@@ -8,9 +8,7 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.cells import LONGEST_VALUE
-
-DAY = 86400.0
-HOUR = 3600.0
+from hpcluq.readers.units import DAY, HOUR
 
 _CLOCK = re.compile(r"(?<!\d)(\d{1,6}):([0-5]\d)(?::([0-6]\d(?:[.,]\d+)?))?(?![\d.,:]) ?(?:([AaPp])\.?[Mm]\b\.?)?")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\W+", re.IGNORECASE)

@@ -1,11 +1,13 @@
 """The keys of a study file that say how to read a file of series."""
 
+from datetime import datetime
 from typing import Annotated, Any
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
 from hpcluq.readers.condition import parse_condition
+from hpcluq.readers.units import Unit, unit_in
 from hpcluq.section import Section
 
 
@@ -16,6 +18,10 @@ def _as_list(value: Any) -> Any:
 def _checked_condition(text: str) -> str:
     parse_condition(text)
     return text
+
+
+def _in_full(unit: object) -> object:
+    return unit_in(str(unit)) or unit
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]  # One name, or several.
@@ -29,6 +35,8 @@ class ReadingKeys(Section):
     timezone: ZoneInfo | None = None
     time: Names | None = Field(default=None, min_length=1)
     time_format: str | None = Field(default=None, min_length=1)
+    time_origin: float | datetime | None = None
+    time_unit: Annotated[Unit, BeforeValidator(_in_full)] | None = None
     series: Names | None = Field(default=None, min_length=1)
     missing: Annotated[list[float | str] | None, BeforeValidator(_as_list)] = None
     where: Annotated[str, AfterValidator(_checked_condition)] | None = None

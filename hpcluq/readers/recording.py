@@ -7,6 +7,7 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.samples import Samples
+from hpcluq.readers.units import Unit
 
 SMALL_GRID = 250_000  # A grid of so few (member, time) places costs little, however empty it is.
 PLACES_PER_SAMPLE = 4  # A larger grid is kept only if it is about as small as the list of its samples.
@@ -30,6 +31,7 @@ class Origin:
     time: str = ""  # the column or variable that gave the times, and their zone
     dated: bool = False  # Whether the times are Unix seconds, from dates.
     notes: tuple[Note, ...] = ()
+    unit: Unit | None = None  # of the times, if the file shows it
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ One rule holds for every reader. What is unambiguous is read. Anything else rais
 and the key that settles it.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from hpcluq.errors import InputError
 from hpcluq.readers.array_series import from_arrays
 from hpcluq.readers.arrays import BARE, LABELLED, kind_of, reading
+from hpcluq.readers.clock import on_model_clock
 from hpcluq.readers.codes import blank_codes
 from hpcluq.readers.description import span
 from hpcluq.readers.folders import in_natural_order
@@ -23,6 +25,7 @@ from hpcluq.readers.samples import Samples
 from hpcluq.readers.table_series import from_table
 
 SERIES_FILES = ".csv", ".tsv", ".txt", ".dat", ".xlsx", *BARE, *LABELLED
+MOST_QUANTITIES = 12  # A table with more columns of values than this is one of replicates.
 
 
 def read_series(
@@ -36,6 +39,8 @@ def read_series(
         recording = _from_file(path, keys, parameters, channels)
     if recording.channel_count == 1 and _are_channels(path, recording, keys, channels):
         return _as_one_series(path, recording)
+    if channels and not keys.columns and _may_be_quantities(path, recording):
+        return _with_doubt(recording, channels[0])
     return recording
 
 
@@ -81,7 +86,7 @@ def _from_file(
         if recording.channel_count != len(keys.columns):
             raise InputError(f"{path}: `columns` must name columns of values, and not the time or the series.")
         recording = replace(recording, channels=list(keys.columns))
-    return _without_codes(path, recording, keys)
+    return on_model_clock(path, _without_codes(path, recording, keys), keys)
 
 
 def _without_codes(path: Path, recording: Recording, keys: ReadingKeys) -> Recording:
@@ -112,6 +117,24 @@ def _are_channels(path: Path, recording: Recording, keys: ReadingKeys, channels:
             "List the ones to read in `columns`."
         )
     return False
+
+
+def _may_be_quantities(path: Path, recording: Recording) -> bool:
+    """Whether it is a wide table whose columns are named as different things are, not as "gauge 1" or "gauge B"."""
+    is_table = path.is_file() and kind_of(path) not in BARE + LABELLED
+    if not is_table or recording.channels or recording.members > MOST_QUANTITIES:
+        return False
+    stems = {re.sub(r"\d+|(?<![a-z])[a-z]$", "", label.lower()) for label in recording.labels or []}
+    return len(stems) > 1
+
+
+def _with_doubt(recording: Recording, channel: str) -> Recording:
+    text = (
+        f"The columns {listed(recording.labels or [])} are taken to be separate series of one quantity. List them in "
+        f'`columns` to confirm that, or say which is the model\'s, as in columns = {{ {channel} = "NAME" }}.'
+    )
+    notes = (*recording.origin.notes, Note(text, warns=True))
+    return replace(recording, origin=replace(recording.origin, notes=notes))
 
 
 def _as_one_series(path: Path, recording: Recording) -> Recording:

@@ -83,7 +83,7 @@ def _origin(table: Table, index: Index, notes: list[Note]) -> Origin:
     source = " and ".join(f"'{table.title(column)}'" for column in index.time_columns)
     if index.times.note:
         source += f" ({index.times.note})"
-    return Origin(source, index.times.dated, tuple(notes))
+    return Origin(source, index.times.dated, tuple(notes), index.times.unit)
 
 
 def _chosen_rows(table: Table, where: str | None) -> tuple[Table, list[Note]]:

@@ -10,19 +10,18 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.readers.cells import is_moment, is_value
 from hpcluq.readers.names import is_series_name, listed
 from hpcluq.readers.table import Table
+from hpcluq.readers.units import ANY_UNIT
 
-_UNITS = r"(s|secs?|seconds?|ms|mins?|minutes?|h|hrs?|hours?|d|days?|weeks?|months?|y|yrs?|years?)"
 _ZONE = r"(utc|gmt|local|lst)\b.*"
 _WORD = r"(times?|dates?|date[ _/-]?time|time[ _]?stamp)"
-_TIME = re.compile(rf"{_WORD}(\s*[(\[].*|[\s_,./]+(in )?({_UNITS}|{_ZONE}))?$", re.IGNORECASE)
+_TIME = re.compile(rf"{_WORD}(\s*[(\[].*|[\s_,./]+(in )?({ANY_UNIT}|{_ZONE}))?$", re.IGNORECASE)
 # T is as often a temperature, so it needs a unit of time.
-_LETTER = re.compile(rf"t$|[tT][\s_/(\[]+(?i:{_UNITS}|utc|gmt)[)\]]?$")
+_LETTER = re.compile(rf"t$|[tT][\s_/(\[]+(?i:{ANY_UNIT}|utc|gmt)[)\]]?$")
 # These count only where no column is called time or date.
 _DURATION = re.compile(
-    rf"(elapsed([ _]?time)?|seconds?|minutes?|hours?|days?|weeks?|years?|yy|yyyy)(\s*[(\[]\D*|_{_UNITS})?$",
+    rf"(elapsed([ _]?time)?|seconds?|minutes?|hours?|days?|weeks?|years?|yy|yyyy)(\s*[(\[]\D*|_{ANY_UNIT})?$",
     re.IGNORECASE,
 )
-_UNIT_AT_END = re.compile(rf"(?<![a-z]){_UNITS}[)\]]?$", re.IGNORECASE)
 _PARTS = [
     re.compile(pattern, re.IGNORECASE)
     for pattern in (
@@ -47,11 +46,6 @@ def is_time_name(name: str) -> bool:
 def may_name_time(name: str) -> bool:
     """Whether a column of this name holds the time if no other has a better claim."""
     return is_time_name(name) or bool(_DURATION.match(name))
-
-
-def states_unit(heading: str) -> bool:
-    """As "time (s)", "t_min" and "hours" do."""
-    return bool(_UNIT_AT_END.search(heading.strip()))
 
 
 def is_counter(table: Table, column: int) -> bool:

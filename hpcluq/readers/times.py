@@ -8,16 +8,15 @@ import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.readers.cells import is_moment
-from hpcluq.readers.dates import DAY, HOUR, DateError, Moments, read_moments
+from hpcluq.readers.dates import DateError, Moments, read_moments
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.table import Coded, Table
-from hpcluq.readers.time_columns import states_unit
+from hpcluq.readers.units import DAY, HOUR, YEAR, Unit, unit_in
 from hpcluq.readers.zones import resolve, signed, to_utc, zone_in_name, zone_in_title
 
 PLAIN = "number"  # These two values of time_format are for numbers, which may or may not be dates.
 SERIAL = "spreadsheet"
 SPREADSHEET_1970 = 25569  # A spreadsheet's number for 1 January 1970.
-YEAR = 365.2425 * DAY
 
 ZONE_COLUMN = re.compile(r"tz(_cd)?$|time[ _]?zone$|(utc|gmt)[ _]?offset$", re.IGNORECASE)
 _COMPACT_FORMATS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
@@ -33,13 +32,14 @@ class Times:
     values: Floats  # (row,)
     dated: bool = False  # Whether they are Unix seconds, from dates.
     note: str = ""  # their zone, or their origin
+    unit: Unit | None = "seconds"  # None for numbers whose header states none.
 
 
 def read_times(table: Table, columns: list[int], keys: ReadingKeys, member: Ints) -> Times:
     """From one column, a date and a clock time, or a year, a month and so on. `member` is each row's series."""
     time_format = keys.time_format or _evident_format(table, columns)
     if time_format == PLAIN:
-        return Times(_numbers(table, columns))
+        return Times(_numbers(table, columns), unit=_stated_unit(table, columns[0]))
     if time_format == SERIAL:
         wall = np.round((_numbers(table, columns) - SPREADSHEET_1970) * DAY, 3)
         return _in_utc(table, columns, wall, Coded.alike(len(table)), keys, member)
@@ -89,13 +89,17 @@ def _evident_format(table: Table, columns: list[int]) -> str | None:
             f'is a date written as a number. Set time_format to "{SERIAL}" for a spreadsheet\'s day numbers, to a '
             f'format such as "%y%m%d", or to "{PLAIN}" to keep it as it is.',
         )
-    if not states_unit(f"{name} {table.header.units(columns[0])}") and _may_be_serial(_numbers(table, columns)):
+    if not _stated_unit(table, columns[0]) and _may_be_serial(_numbers(table, columns)):
         raise table.error(
             0,
             columns[0],
             f'may be a spreadsheet\'s day number. Set time_format = "{SERIAL}" if it is a date, and "{PLAIN}" if not.',
         )
     return PLAIN
+
+
+def _stated_unit(table: Table, column: int) -> Unit | None:
+    return unit_in(table.header.units(column)) or unit_in(table.names[column])
 
 
 def _may_be_serial(times: Floats) -> bool:

@@ -199,6 +199,22 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_each_series(read, ord
 
 
 @pytest.mark.parametrize(
+    ("header", "keys", "warns"),
+    [
+        ("cases,deaths", {}, True),
+        ("cases,deaths", {"columns": ["cases", "deaths"]}, False),
+        ("mouse 9,Mouse 10", {}, False),
+        ("rep_A,rep_B", {}, False),
+        ("A,B", {}, False),
+    ],
+)
+def test_columns_that_may_be_different_quantities_get_a_warning(read, header, keys, warns):
+    recording = read(f"day,{header}\n1,3,0\n2,8,1", channels=["ill"], **keys)
+    assert recording.members == 2
+    assert bool(warnings_about(recording)) == warns
+
+
+@pytest.mark.parametrize(
     ("text", "keys", "times"),
     [
         ("time,a\n43200,1\n43201,2", {"time_format": "number"}, [43200, 43201]),

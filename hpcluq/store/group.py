@@ -1,4 +1,7 @@
-"""One stage's Zarr group. Per-member arrays are cut into blocks, one chunk to a block, so a chunk has one writer."""
+"""One stage's Zarr group. Per-member arrays are cut into blocks, one chunk to a block, so a chunk has one writer.
+
+Zarr is imported only where an array is touched, as `check` and `status` can do without it.
+"""
 
 import json
 from collections.abc import Iterable, Mapping
@@ -6,19 +9,19 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-import zarr
 from numpy.typing import NDArray
-from zarr.codecs import Crc32cCodec
-from zarr.storage import MemoryStore, StorePath
 
 from hpcluq.errors import RunError
 from hpcluq.numerics.arrays import Ints, blocks
 from hpcluq.store.files import flush, read_json, remove_folder, write_bytes, write_json
 from hpcluq.store.lock import Lease
 from hpcluq.store.records import Record, Records
+
+if TYPE_CHECKING:
+    import zarr
 
 RECORDS = "records"
 _VARIABLES = "variables"  # The record of the arrays that are not cut into blocks.
@@ -109,6 +112,8 @@ class Group:
 
     def create(self, layout: Layout, fingerprint: Mapping[str, Any]) -> None:
         """Replace the group. Its attributes are written last, and mark it as created."""
+        import zarr
+
         self.remove()
         zarr.open_group(self.store, path=self.name, mode="a", zarr_format=3)
         for name, column in layout.columns.items():
@@ -215,7 +220,9 @@ class Group:
 
     def _create(
         self, name: str, dimensions: tuple[str, ...], shape: tuple[int, ...], chunk: tuple[int, ...], column: Column
-    ) -> zarr.Array:
+    ) -> "zarr.Array":
+        import zarr
+
         return zarr.create_array(
             self.path / name,
             shape=shape,
@@ -224,13 +231,15 @@ class Group:
             fill_value=column.fill,
             dimension_names=dimensions,
             attributes=dict(column.attributes),
-            compressors=[Crc32cCodec()],
+            compressors=[zarr.codecs.Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
             overwrite=True,
         )
 
-    def _open(self, name: str, mode: Literal["r", "r+"] = "r") -> zarr.Array:
+    def _open(self, name: str, mode: Literal["r", "r+"] = "r") -> "zarr.Array":
+        import zarr
+
         return zarr.open_array(self.path / name, mode=mode, zarr_format=3)
 
     def _write_chunks(self, name: str, index: int, values: NDArray[Any]) -> tuple[list[Path], int]:
@@ -238,9 +247,11 @@ class Group:
 
         Zarr encodes it in memory. On a disk, Zarr would replace the old chunk before the new one was flushed.
         """
+        import zarr
+
         metadata = json.loads((self.path / name / "zarr.json").read_bytes())
         encoded: dict[str, Any] = {}
-        array = zarr.Array.from_dict(StorePath(MemoryStore(encoded)), metadata)
+        array = zarr.Array.from_dict(zarr.storage.StorePath(zarr.storage.MemoryStore(encoded)), metadata)
         array = array.with_config({"write_empty_chunks": True})
         axis = 0 if metadata["dimension_names"][0] == "member" else array.ndim - 1
         start = index * array.chunks[axis]
@@ -250,7 +261,7 @@ class Group:
         return [self.path / name / key for key in encoded], values.shape[axis]
 
 
-def _chunk_keys(array: zarr.Array, selection: list[slice | Ints]) -> list[str]:
+def _chunk_keys(array: "zarr.Array", selection: list[slice | Ints]) -> list[str]:
     """The chunks that hold a selection, which has an entry for each dimension."""
     touched = []
     for wanted, length, chunk in zip(selection, array.shape, array.chunks, strict=True):

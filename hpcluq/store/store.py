@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import zarr
-from zarr.storage import LocalStore
-
 from hpcluq.errors import InputError
 from hpcluq.store.files import DRAFT_SUFFIX, read_json
 from hpcluq.store.group import RECORDS, Group
@@ -55,6 +52,8 @@ class Store:
 
     @classmethod
     def open_or_create(cls, folder: Path, lease: Lease) -> "Store":
+        import zarr
+
         store = cls(folder.absolute(), lease)
         if not any(path.suffix != DRAFT_SUFFIX for path in store.path.glob("*")):
             zarr.create_group(store.path, zarr_format=3, attributes={"hpcluq_format": FORMAT}, overwrite=True)
@@ -121,8 +120,10 @@ class Store:
 
     def tree(self) -> "xarray.DataTree":
         import xarray
+        import zarr
 
-        source: Any = LocalStore(self.path, read_only=True)  # A bare path would be parsed as a URL, and cut at any #.
+        # A bare path would be parsed as a URL, and cut at any #.
+        source: Any = zarr.storage.LocalStore(self.path, read_only=True)
         return xarray.open_datatree(source, engine="zarr", consolidated=False)
 
 

@@ -2,18 +2,17 @@
 
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
 from hpcluq.cluster import sbatch, squeue
 from hpcluq.cluster.mpi import default_launcher
 from hpcluq.cluster.partition import NodeSize, Shape, fill_nodes, node_size
 from hpcluq.errors import InputError, RunError, suggest
-from hpcluq.store.files import read_json, write_json
-from hpcluq.store.lock import last_run
 from hpcluq.store.store import Store
 from hpcluq.study.driver import Options, check_output, guard
 from hpcluq.study.plan import Plan
+from hpcluq.study.submitted import Submitted, log_path, run_identity
 
 CLUSTERS = ("allocation", "slurm", "mpi", "local")
 PATIENCE_SECONDS = 30  # For SLURM to answer a question, while a person waits.
@@ -35,22 +34,6 @@ class Request:
             return "a driver, which submits further jobs"
         workers = self.tasks - 1 if self.cluster == "mpi" else self.workers
         return f"{_count(workers or 1, 'worker')} on {_count(self.nodes, 'node')}"
-
-
-@dataclass(frozen=True)
-class Submitted:
-    """What `status` needs to know of a study's job before that job has run anything."""
-
-    job: str
-    earlier_run: str  # `run_identity` of the folder's latest run when the job was submitted
-
-    def write(self, out: Path) -> None:
-        write_json(out / "run/submitted.json", asdict(self))
-
-    @classmethod
-    def read(cls, out: Path) -> "Submitted | None":
-        fields = read_json(out / "run/submitted.json")
-        return cls(**fields) if fields else None
 
 
 @dataclass(frozen=True)
@@ -148,16 +131,6 @@ class StudyJobs:
                 (self.out / name).mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise InputError(f"Can't write to {self.options.out}: {error}") from None
-
-
-def log_path(out: Path, job: str) -> Path:
-    return out / "logs" / f"study-{job}.log"
-
-
-def run_identity(out: Path) -> str:
-    """Text that changes whenever a new run takes the folder."""
-    run = last_run(out)
-    return f"{run.get('host')} {run.get('pid')} {run.get('started')}"
 
 
 def _request(plan: Plan, options: Options, nodes: int | None) -> Request:

@@ -109,12 +109,19 @@ def run(
                 f"--cluster must be local, allocation, slurm, mpi, or an address like tls://host:8786, not '{where}'."
             )
 
+        from hpcluq.cluster.forking import fork_server
+        from hpcluq.study.draft import read_draft
+
+        draft = read_draft(study, overrides or ())
+        if where == "local" and draft.expects_processes:
+            stack.enter_context(fork_server())  # It does the workers' imports while we do ours.
+
         from hpcluq.report.terminal import show_summary, watching
         from hpcluq.study.driver import Options, default_out, execute
-        from hpcluq.study.load import load_profile, load_study
+        from hpcluq.study.load import check_draft, load_profile
         from hpcluq.study.plan import plan_study
 
-        plan = plan_study(load_study(study, overrides or ()))
+        plan = plan_study(check_draft(draft))
         options = Options(out or default_out(study), where, workers, load_profile(profile), discard, retry, fresh)
         try:
             with watching() as observer:

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from hpcluq.cluster.allocation import steps_at_once
 from hpcluq.cluster.dashboard import serve_dashboard, tunnel_command
 from hpcluq.cluster.executor import DaskExecutor
+from hpcluq.cluster.nannies import hasten_nannies
 from hpcluq.cluster.settings import CONFIGURATION, SCHEDULER_OPTIONS
 from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.tls import fresh_credentials, mutual_tls
@@ -46,6 +47,8 @@ def local_workers(count: int | None, threads: bool, ranks: int, steps: bool) -> 
         stack.enter_context(dask.config.set(CONFIGURATION))
         if threads:
             stack.enter_context(threadpool_limits(1))
+        else:
+            hasten_nannies()
         cluster = stack.enter_context(_start(_thread_options(count) if threads else _process_options(count)))
         client = stack.enter_context(Client(cluster, set_as_default=False))
         client.scheduler_comm.interval = 0.001  # It waits 10 ms between messages, and each stage is a round trip.

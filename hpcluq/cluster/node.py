@@ -23,7 +23,7 @@ def main() -> None:
     for name in list(os.environ):  # To a member's own srun, this node then looks like the job's script.
         if name.startswith(STEP_PREFIXES):
             del os.environ[name]
-    with forking([]):
+    with forking():
         asyncio.run(_serve(arguments, int(os.environ.get("SLURM_NODEID", 0))))
 
 
@@ -32,10 +32,12 @@ async def _serve(arguments: argparse.Namespace, node: int) -> None:
     import dask  # The fork server does its own imports meanwhile.
     from distributed import Nanny
 
+    from hpcluq.cluster.nannies import hasten_nannies
     from hpcluq.cluster.settings import CONFIGURATION
     from hpcluq.cluster.tls import mutual_tls
 
     dask.config.set(CONFIGURATION)
+    hasten_nannies()
     nannies = [
         Nanny(
             arguments.scheduler,

@@ -2,23 +2,23 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import ExitStack
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcluq.engine.job import WARNING, Observer
-from hpcluq.study.analyses import all_findings
-from hpcluq.study.driver import Options, default_out, execute
-from hpcluq.study.load import load_profile, load_study
-from hpcluq.study.plan import plan_study
-from hpcluq.study.schema import Study
+from hpcluq.cluster.forking import fork_server
+from hpcluq.study.draft import Draft, read_draft
 
 if TYPE_CHECKING:
     import distributed
     import xarray
 
+    from hpcluq.study.schema import Study
+
 
 def run(
-    study: str | Path | Mapping[str, Any] | Study,
+    study: "str | Path | Mapping[str, Any] | Study",
     out: str | Path | None = None,
     client: "distributed.Client | None" = None,
     *,
@@ -34,23 +34,35 @@ def run(
     `discard` lets a changed study replace finished members, `retry` runs failed members again, and `fresh` runs all of
     them again. Whatever the command would print as a warning is issued as one.
     """
-    options = Options(
-        out=Path(out or default_out(study)),
-        cluster=client or "local",
-        workers=workers,
-        profile=load_profile(),
-        discard=discard,
-        retry=retry,
-        fresh=fresh,
-    )
-    if not isinstance(study, Study):
-        study = load_study(study)
-    store = execute(plan_study(study), options, Observer(say=_issue_warning))
+    with ExitStack() as stack:
+        draft = read_draft(study) if isinstance(study, str | PathLike | Mapping) else study
+        if not client and isinstance(draft, Draft) and draft.expects_processes:
+            stack.enter_context(fork_server())  # It does the workers' imports while we do ours.
+
+        from hpcluq.engine.job import Observer
+        from hpcluq.study.analyses import all_findings
+        from hpcluq.study.driver import Options, default_out, execute
+        from hpcluq.study.load import check_draft, load_profile
+        from hpcluq.study.plan import plan_study
+
+        options = Options(
+            out=Path(out or default_out(study)),
+            cluster=client or "local",
+            workers=workers,
+            profile=load_profile(),
+            discard=discard,
+            retry=retry,
+            fresh=fresh,
+        )
+        checked = check_draft(draft) if isinstance(draft, Draft) else draft
+        store = execute(plan_study(checked), options, Observer(say=_issue_warning))
     for finding in all_findings(store):
         warnings.warn(str(finding), stacklevel=2)
     return store.tree()
 
 
 def _issue_warning(message: str) -> None:
+    from hpcluq.engine.job import WARNING
+
     if message.startswith(WARNING):
         warnings.warn(message.removeprefix(WARNING), stacklevel=2)

@@ -1,7 +1,5 @@
 """From a TOML file or a dict, with overrides, to a checked study or profile."""
 
-import copy
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,25 +10,18 @@ from pydantic_core import ErrorDetails
 from hpcluq.cluster.profile import Profile, find_profile
 from hpcluq.errors import InputError, suggest
 from hpcluq.section import Section
+from hpcluq.study.draft import Draft, read_draft, read_toml
 from hpcluq.study.schema import Study
 
-MOST_BYTES = 16 * 2**20  # Far more than anyone types; a larger file is data, named by mistake.
 S = TypeVar("S", bound=Section)
 
 
 def load_study(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Study:
-    """Each override is "KEY=VALUE", with a dotted key. A dict's relative paths start at the working folder."""
-    if isinstance(source, Mapping):
-        table = copy.deepcopy(dict(source))
-        folder = Path()
-        name = "The study"
-    else:
-        table = _read(Path(source))
-        folder = Path(source).parent
-        name = str(source)
-    for override in overrides:
-        _apply(table, override)
-    return validate(Study, table, name, folder)
+    return check_draft(read_draft(source, overrides))
+
+
+def check_draft(draft: Draft) -> Study:
+    return validate(Study, draft.table, draft.name, draft.folder)
 
 
 def load_profile(path: Path | None = None) -> Profile:
@@ -38,7 +29,7 @@ def load_profile(path: Path | None = None) -> Profile:
     path = find_profile(path)
     if path is None:
         return Profile()
-    return validate(Profile, _read(path), str(path))
+    return validate(Profile, read_toml(path), str(path))
 
 
 def validate(kind: type[S], table: dict[str, Any], name: str, folder: Path | None = None) -> S:
@@ -48,32 +39,6 @@ def validate(kind: type[S], table: dict[str, Any], name: str, folder: Path | Non
     except ValidationError as error:
         problems = dict.fromkeys(_explain(problem, table) for problem in error.errors())
         raise InputError("\n  ".join([f"{name} is not valid.", *problems])) from None
-
-
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise InputError(f"{path} is over the {MOST_BYTES >> 20} MiB limit for TOML files.")
-        return tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"Can't read {path}: {error.strerror}.") from None
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from None
-
-
-def _apply(table: dict[str, Any], override: str) -> None:
-    key, equals, text = (part.strip() for part in override.partition("="))
-    if not key or not equals:
-        raise InputError(f"--set takes KEY=VALUE, such as predicted.members=500, not '{override}'.")
-    *sections, last = key.split(".")
-    for section in sections:
-        table = table.setdefault(section, {})
-        if not isinstance(table, dict):
-            raise InputError(f"--set {key}: '{section}' is a value, not a section.")
-    try:
-        table[last] = tomllib.loads(f"value = {text}")["value"]
-    except tomllib.TOMLDecodeError:
-        table[last] = text  # The shell has taken a string's quotes.
 
 
 def _explain(problem: ErrorDetails, table: object) -> str:

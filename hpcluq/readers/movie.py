@@ -65,10 +65,6 @@ def _dimension_order(dimension: Hashable) -> int:
     return 3 if name in ("x", "lon", "longitude") else 2
 
 
-def read_frames(path: Path, variable: str | None, states: bool) -> Iterator[Iterator[Floats]]:
-    return read_movies([path], variable, states)
-
-
 def read_movies(paths: Sequence[Path], variable: str | None, states: bool) -> Iterator[Iterator[Floats]]:
     """The frames of each release of each file, shaped (y, x). States with no grid make one row."""
     state_names: list[str] = []  # The first table's. A later one may have them in another order.

@@ -10,11 +10,11 @@ from hpcluq.display.table import Table
 from hpcluq.ensemble.members import Members, holds_members, planned_members
 from hpcluq.ensemble.simulate import running_members
 from hpcluq.errors import InputError, RunError
-from hpcluq.report.terminal import console, show_table
+from hpcluq.report.console import console, show_table
 from hpcluq.store.group import Group
 from hpcluq.store.lock import LIVE_STATES, last_run
 from hpcluq.store.store import Store
-from hpcluq.study.submit import Submitted, log_path, run_identity
+from hpcluq.study.submitted import Submitted, log_path, run_identity
 
 SHOWN_FAILURES = 10
 QUEUE_SECONDS = 15  # A person is waiting, so SLURM is asked once, and briefly.

@@ -5,32 +5,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from rich import box, progress
+from rich import progress
 from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table as RichTable
-from rich.text import Text
 
 from hpcluq.analysis import Cost
-from hpcluq.display.table import Table
 from hpcluq.engine.job import Observer, Progress
 from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.ensemble.recorded import Recorded
+from hpcluq.report.console import console, show_table
 from hpcluq.report.headlines import headline_tables
 from hpcluq.store.store import Store
 from hpcluq.study.analyses import all_findings
 
 LOG_SECONDS = 30.0  # A log file gets a line of progress this often.
-LOG_WIDTH = 120  # Columns, where the output is not a terminal.
 TIME_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1, "ms": 1e-3, "µs": 1e-6}
-
-
-def console(stderr: bool = False) -> Console:
-    """A console on which users' text stays text."""
-    screen = Console(stderr=stderr, markup=False, emoji=False, highlight=False)
-    if not screen.is_terminal:
-        screen.width = LOG_WIDTH
-    return screen
 
 
 @contextmanager
@@ -70,20 +59,6 @@ def _log_lines(screen: Console) -> Progress:
             last_line = line
 
     return show
-
-
-def show_table(screen: Console, table: Table) -> None:
-    grid = RichTable(*table.header, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for index, column in enumerate(grid.columns):
-        column.justify = "right" if index else "left"
-        column.overflow = "fold"
-    for row in table.rows:
-        grid.add_row(*map(Text, row))
-    screen.print(f"\n{table.title}", style="bold")
-    if table.rows:
-        screen.print(grid)
-    if table.note:
-        screen.print(table.note, soft_wrap=True)
 
 
 def show_summary(store: Store) -> None:

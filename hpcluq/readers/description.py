@@ -55,6 +55,6 @@ def _counted(count: int, names: list[str] | None) -> str:
 def _gaps(recording: Recording) -> str:
     values = recording.by_channel
     gaps = int(np.isnan(values).sum())
-    if isinstance(recording.values, Samples):
+    if isinstance(recording.values, Samples) or (recording.members > 1 and 2 * gaps > values.size):
         return f"each series has its own times, and there are {values.size - gaps:,} values in all"
     return f"{gaps:,} of {values.size:,} values" if gaps else "none"

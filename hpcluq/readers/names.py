@@ -2,31 +2,34 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from hpcluq.errors import InputError
 
 MOST_LISTED = 20
 LONGEST_QUOTE = 60
 
+_UNIT = re.compile(r"(?<=.) ?[(\[][^(\[]*[)\]]$")
 _SERIES_NAME = re.compile(
     r"id$|(series|member|run|subject|patient|replicate|station|site|gauge|sensor)([ _]?(id|no|name))?$", re.IGNORECASE
 )
 
 
 def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[int]:
-    """The place of each wanted name. Letter case counts only where it must."""
+    """The place of each wanted name. Letter case, and a unit in brackets, count only where they must."""
     exact: dict[str, list[int]] = {}
     in_any_case: dict[str, list[int]] = {}
+    in_any_unit: dict[str, list[int]] = {}
     spoken_for = set(wanted)
     for place, name in enumerate(names):
         exact.setdefault(name, []).append(place)
         if name not in spoken_for:
             in_any_case.setdefault(folded(name), []).append(place)
+            in_any_unit.setdefault(bare(name), []).append(place)
 
     places = []
     for name in wanted:
-        matches = exact.get(name) or in_any_case.get(folded(name), [])
+        matches = exact.get(name) or in_any_case.get(folded(name)) or in_any_unit.get(folded(name), [])
         if len(matches) != 1:
             count = "more than one" if matches else "no"
             raise InputError(f"{where} has {count} '{name}'. It has: {listed(names) or 'no names'}.")
@@ -37,6 +40,17 @@ def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[
 def folded(name: str) -> str:
     """Without what differs from one typing to the next: case, how accents are encoded, spacing, and a final stop."""
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
+
+
+def bare(name: str) -> str:
+    """Folded, and without a unit in brackets at its end: "Level (m)" is "level"."""
+    return _UNIT.sub("", folded(name))
+
+
+def matcher(wanted: Sequence[str]) -> Callable[[str], bool]:
+    """A test of whether `find_names` could take a name for one of those wanted."""
+    spellings = set(map(folded, wanted))
+    return lambda name: folded(name) in spellings or bare(name) in spellings
 
 
 def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:

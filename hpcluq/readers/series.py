@@ -19,7 +19,7 @@ from hpcluq.readers.codes import blank_codes
 from hpcluq.readers.description import span
 from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.keys import ReadingKeys
-from hpcluq.readers.names import find_names, listed
+from hpcluq.readers.names import find_names, listed, matcher
 from hpcluq.readers.recording import Note, Origin, Recording, compact
 from hpcluq.readers.samples import Samples
 from hpcluq.readers.table_series import from_table
@@ -105,13 +105,13 @@ def _without_codes(path: Path, recording: Recording, keys: ReadingKeys) -> Recor
 def _are_channels(path: Path, recording: Recording, keys: ReadingKeys, channels: Sequence[str]) -> bool:
     """Whether the series are named after the model's channels, and so are one record."""
     labels = recording.labels or []
-    of_the_model = {channel.lower() for channel in channels}
-    named = [label for label in labels if label.lower() in of_the_model]
+    is_channel = matcher(channels)
+    named = list(filter(is_channel, labels))
     if len(named) == len(labels):
         return bool(labels) and len(channels) > 1
     is_wide = not recording.channels
     if is_wide and not keys.columns and not all(map(str.isdigit, named)):
-        others = [label for label in labels if label.lower() not in of_the_model]
+        others = [label for label in labels if not is_channel(label)]
         raise InputError(
             f"{path} has columns that are the model's channels ({listed(named)}), and others ({listed(others)}). "
             "List the ones to read in `columns`."

@@ -1,5 +1,6 @@
 """A store's results as CSV tables or one netCDF file. Each file is replaced whole, or not at all."""
 
+import re
 from collections.abc import Hashable, Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -9,6 +10,7 @@ import pandas as pd
 import xarray
 
 from hpcluq.analysis import Results
+from hpcluq.display.table import are_dates
 from hpcluq.ensemble.fields import stored_mesh
 from hpcluq.ensemble.members import planned_members
 from hpcluq.errors import InputError, RunError
@@ -19,6 +21,8 @@ from hpcluq.study.analyses import ANALYSES
 
 SERIES_VARIABLES = ["series", "time", "channel", "sample_member", "sample_time", "sample_value"]
 WIDE_VARIABLES = {"parameters": "parameter", "covariates": "covariate"}  # They get a column for each name.
+ESTIMATES = ["mean", "std", "lower", "median", "upper"]  # They lead a table, in this order.
+PLAIN_NUMBER = re.compile(r"0|[1-9]\d{0,10}")  # A spreadsheet keeps such a name as it is written.
 
 Groups = dict[str, xarray.Dataset]
 
@@ -104,8 +108,9 @@ def _tables(groups: Groups) -> dict[str, pd.DataFrame]:
             findings = _by_member(groups) if name == "predicted" else {}
             tables[table_name(name)], used = _wide_table(data.assign(findings))
             data = data.drop_vars(used, errors="ignore")
-        for dimensions in dict.fromkeys(array.dims for array in data.data_vars.values()):
-            part = data[_variables_over(data, dimensions)]
+        for dimensions in sorted({array.dims for array in data.data_vars.values()}):
+            labels = ["label"] if "label" in groups[name] and "member" in dimensions else []
+            part = groups[name][labels].assign(data[_in_reading_order(_variables_over(data, dimensions))])
             long_name = table_name(name, [str(dimension) for dimension in dimensions])
             if long_name in tables:  # The group's single numbers, beside its wide table.
                 long_name += "_by_group"
@@ -115,6 +120,12 @@ def _tables(groups: Groups) -> dict[str, pd.DataFrame]:
 
 def _variables_over(data: xarray.Dataset, dimensions: tuple[Hashable, ...]) -> list[Hashable]:
     return [name for name, array in data.data_vars.items() if array.dims == dimensions]
+
+
+def _in_reading_order(names: list[Hashable]) -> list[Hashable]:
+    """The estimates first, and the rest by name. Zarr lists them in no fixed order."""
+    others = sorted(set(names).difference(ESTIMATES), key=str)
+    return [*(name for name in ESTIMATES if name in names), *others]
 
 
 def _has_rows_of_parameters(data: xarray.Dataset) -> bool:
@@ -149,7 +160,10 @@ def _free_name(name: str, prefix: str, taken: Iterable[Hashable], others: list[s
 def _long_table(data: xarray.Dataset, dimensions: tuple[Hashable, ...]) -> pd.DataFrame:
     if not dimensions:
         return data.expand_dims("row").to_dataframe()
-    return data.to_dataframe(list(dimensions)).reset_index()
+    table = data.to_dataframe(list(dimensions)).reset_index()
+    if "time" in table and are_dates(table["time"].min(), table["time"].max()):
+        table["date"] = pd.to_datetime(table["time"], unit="s", utc=True)
+    return table
 
 
 def _by_member(groups: Groups) -> dict[str, xarray.DataArray]:
@@ -166,13 +180,13 @@ def _by_member(groups: Groups) -> dict[str, xarray.DataArray]:
 def _as_text(table: pd.DataFrame) -> pd.DataFrame:
     table = table.rename(columns=_guarded)
     for place, kind in enumerate(table.dtypes):
-        if not pd.api.types.is_numeric_dtype(kind):
+        if kind.kind not in "biufM":
             table.isetitem(place, table.iloc[:, place].map(_guarded))
     return table
 
 
 def _guarded(value: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running a name as a formula, or reading "1-2" as a date."""
-    if isinstance(value, str) and value and not value[0].isalpha():
+    if isinstance(value, str) and value and not value[0].isalpha() and not PLAIN_NUMBER.fullmatch(value):
         return f"'{value}"
     return value

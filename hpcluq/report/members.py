@@ -6,16 +6,20 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpcluq.analysis import Results
-from hpcluq.display.chart import MOST_CHANNELS, OBSERVED, UPDATED, Chart, draw_members, draw_series, panels
+from hpcluq.display.chart import MOST_CHANNELS, MOST_POINTS, OBSERVED, UPDATED, Chart, draw_members, draw_series, panels
 from hpcluq.display.table import Table
 from hpcluq.ensemble.members import DONE, FAILED, Members, planned_members
-from hpcluq.numerics.arrays import at_most
+from hpcluq.numerics.arrays import Floats, at_most
+from hpcluq.readers.names import matcher
 from hpcluq.store.store import Store
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SAMPLE = 2000  # A figure chooses among this many members, so that it reads few chunks.
+MOST_PREDICTED = 100  # series in a panel, beyond which none can be told from the rest
+MOST_OBSERVED = 5
 
 
 def members_table(store: Store) -> Table:
@@ -42,21 +46,34 @@ def _failed(members: Members) -> "Figure":
     return figure
 
 
-def _channel_titles(members: Members) -> list[str]:
-    return members.group.read("channel").tolist() if "channel" in members.group else [""]
-
-
 def _series(results: Results) -> "Figure":
-    shown = _channel_titles(results.predicted)[:MOST_CHANNELS]
-    figure, plots = panels(len(shown), height=3.2)
-    for members, colour, alpha, count in (results.predicted, UPDATED, 0.25, 100), (results.observed, OBSERVED, 0.8, 5):
-        if not members.count_done():
-            continue
-        series = members.series(at_most(members.done()[:SAMPLE], count))
-        channels = _channel_titles(members)
-        for axes, channel in zip(plots, shown, strict=True):
-            if channel in channels:
-                draw_series(axes, members.times, series[..., channels.index(channel)], colour, alpha, members.name)
-                axes.set(xlabel="time", title=channel)
+    predicted = results.predicted
+    observed = results.observed
+    series = predicted.series(at_most(predicted.done()[:SAMPLE], MOST_PREDICTED))
+    figure, plots = panels(min(series.shape[2], MOST_CHANNELS), height=3.2)
+    for channel, axes in enumerate(plots):
+        draw_series(axes, predicted.times, series[..., channel], UPDATED, 0.25, predicted.name)
+        axes.set(xlabel="time", title=predicted.channels[channel] if predicted.channels else "")
+    if observed.count_done():
+        samples = observed.samples(at_most(observed.done()[:SAMPLE], MOST_OBSERVED))
+        for channel, axes in enumerate(plots):
+            for own in _observed_channels(results, channel, series.shape[2], samples.values.shape[1]):
+                _draw_values(axes, samples.time, samples.values[:, own], observed.name)
     plots[0].legend()
     return figure
+
+
+def _observed_channels(results: Results, channel: int, predicted_count: int, observed_count: int) -> list[int]:
+    """Those that go with a predicted one: by name where there are several with names, and otherwise by place."""
+    predicted_names = results.predicted.channels
+    observed_names = results.observed.channels
+    if predicted_names and observed_names and max(predicted_count, observed_count) > 1:
+        is_same = matcher([predicted_names[channel]])
+        return [own for own, name in enumerate(observed_names) if is_same(name)]
+    return [channel] if predicted_count == observed_count else []
+
+
+def _draw_values(axes: "Axes", times: Floats, values: Floats, label: str) -> None:
+    """As points, since a line would not show a value that has a gap on either side."""
+    shown = at_most(np.flatnonzero(np.isfinite(values)), MOST_POINTS)
+    axes.plot(times[shown], values[shown], ".", color=OBSERVED, markersize=4, label=label)

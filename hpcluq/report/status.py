@@ -192,6 +192,8 @@ def _who(status: Status) -> str:
 
 def _row(name: str, progress: Progress) -> list[str]:
     done = f"{progress['done']:,} of {progress['total']:,}" if progress["total"] else "waiting"
+    if progress["total"] == 1 and not progress["failed"]:
+        done = "yes" if progress["complete"] else "begun"
     if "rounds" in progress:
         done += f", to round {progress['rounds']}"
     return [name, done, str(progress["failed"] or "")]

@@ -198,6 +198,16 @@ def test_the_hour_that_comes_twice_is_told_by_the_order_of_each_series(read, ord
     assert recording.series[..., 0].tolist() == [[0, 1, 2, 3, 4, 5]] * 2
 
 
+def test_names_match_without_their_units(read):
+    text = "Zeit [ms];Speed [mm/s];Position (mm)\n0;1;2\n20;3;4"
+    record = read(text, channels=["position", "speed"])
+    assert (record.members, record.channels) == (1, ["Speed [mm/s]", "Position (mm)"])
+    assert read(text, time="zeit", columns="position").series.ravel().tolist() == [2, 4]
+    assert read("t,level (m),level\n0,1,2", columns="level").series.item() == 2
+    with pytest.raises(InputError, match="more than one 'level'"):
+        read("t,level (m),level (ft)\n0,1,2", columns="level")
+
+
 @pytest.mark.parametrize(
     ("header", "keys", "warns"),
     [

@@ -19,6 +19,8 @@ def test_csv_and_netcdf_hold_the_results_and_names_stay_text(tmp_path):
     np.testing.assert_array_equal(members.weight.astype(float), tree["inversion"].weight)
     assert pd.read_csv(tmp_path / "csv/summary_by_event.csv").event.tolist() == ["'=1+1"]
     assert len(pd.read_csv(tmp_path / "csv/observed_by_member_time.csv")) == 120 * 501
+    summary = pd.read_csv(tmp_path / "csv/summary_by_parameter.csv")
+    assert summary.columns[:6].tolist() == ["parameter", "mean", "std", "lower", "median", "upper"]
     command("export", tmp_path, "--format", "netcdf")
     saved = xarray.open_datatree(tmp_path / "results.nc")
     assert saved["summary"]["mean"].sel(parameter="c") == tree["summary"]["mean"][0].item()
@@ -67,6 +69,16 @@ def test_a_parameter_named_like_another_column_gets_a_name_of_its_own(tmp_path):
     bench.run(study)
     (table,) = export(Store(bench.out), None, "csv", series=False)
     assert table.read_text() == "member,status,k,parameter_parameter_status,parameter_status\n0,1,1.5,2.5,3.5\n"
+
+
+def test_rows_carry_the_users_labels_and_dates(tmp_path, write):
+    write("runs.csv", "run,date,level\n7,2024-03-01 06:00,0.5\n007,2024-03-02 06:00,1.5")
+    write("k.csv", "run,k\n7,0.1\n007,0.2")
+    run({"predicted": {"file": tmp_path / "runs.csv", "table": tmp_path / "k.csv"}}, tmp_path / "out")
+    export(Store(tmp_path / "out"), tmp_path / "csv", "csv", series=True)
+    table = pd.read_csv(tmp_path / "csv/predicted_by_member_time.csv", dtype=str).dropna()
+    assert table["label"].tolist() == ["7", "'007"]
+    assert table["date"].tolist() == ["2024-03-01 06:00:00+00:00", "2024-03-02 06:00:00+00:00"]
 
 
 def test_an_export_that_is_interrupted_replaces_nothing(tmp_path, monkeypatch):

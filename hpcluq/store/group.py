@@ -222,6 +222,7 @@ class Group:
         self, name: str, dimensions: tuple[str, ...], shape: tuple[int, ...], chunk: tuple[int, ...], column: Column
     ) -> "zarr.Array":
         import zarr
+        from zarr.codecs import Crc32cCodec
 
         return zarr.create_array(
             self.path / name,
@@ -231,7 +232,7 @@ class Group:
             fill_value=column.fill,
             dimension_names=dimensions,
             attributes=dict(column.attributes),
-            compressors=[zarr.codecs.Crc32cCodec()],
+            compressors=[Crc32cCodec()],
             chunk_key_encoding={"name": "default", "separator": "."},
             config={"write_empty_chunks": True},
             overwrite=True,

@@ -163,17 +163,18 @@ class _ModelRunner:
         recipe = self._recipe
         seeds = member_seeds(members, recipe.seed, recipe.ensemble)
         whole = recipe.whole_numbers(parameters, members)
-
-        def run(rows: slice) -> Batch:
-            return self._model(parameters[rows], seeds[rows], {name: column[rows] for name, column in whole.items()})
-
-        if recipe.model.quick:
-            return self._together(run)
-        return _one_by_one(run, len(members))
-
-    def _together(self, run: Callable[[slice], Batch]) -> Batch:
         began = time.monotonic()
-        batch = run(slice(self._size))
+
+        def enough(member: Batch) -> bool:
+            """Any member may be slow, however quick the last was, so the clock is read after each."""
+            if member.failures and _first_out_of_memory(member) is not None:
+                return True
+            return time.monotonic() - began > BATCH_SECONDS
+
+        if not recipe.model.quick:
+            return self._model(parameters, seeds, whole, enough)
+        rows = slice(self._size)
+        batch = self._model(parameters[rows], seeds[rows], {name: column[rows] for name, column in whole.items()})
         self._size = next_batch_size(self._size, time.monotonic() - began)
         return batch
 
@@ -196,17 +197,6 @@ def next_batch_size(size: int, seconds: float) -> int:
     if seconds < BATCH_SECONDS:
         return min(2 * size, LARGEST_BATCH)
     return max(size // 2, 1)
-
-
-def _one_by_one(run: Callable[[slice], Batch], count: int) -> Batch:
-    """Any member may be slow, however quick the last was, so the clock is read after each."""
-    deadline = time.monotonic() + BATCH_SECONDS
-    batches = []
-    for row in range(count):
-        batches.append(run(slice(row, row + 1)))
-        if time.monotonic() > deadline or _first_out_of_memory(batches[-1]) is not None:
-            break
-    return Batch.join(batches)
 
 
 def _first_out_of_memory(batch: Batch) -> int | None:

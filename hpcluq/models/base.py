@@ -1,7 +1,7 @@
 """What a model is."""
 
 import traceback
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Protocol, Self
 
@@ -19,15 +19,25 @@ LONGEST_MESSAGE = 500  # characters of an exception, as each failed member's rea
 # As the context of `model_dump`, it asks for users' functions as the first release identified them.
 FORMER = "former"
 
+Enough = Callable[[Batch], bool]
+
 
 class Runner(Protocol):
     """A loaded model."""
 
-    def __call__(self, parameters: Floats, seeds: Ints | None = None, whole: Mapping[str, Ints] | None = None) -> Batch:
+    def __call__(
+        self,
+        parameters: Floats,
+        seeds: Ints | None = None,
+        whole: Mapping[str, Ints] | None = None,
+        enough: Enough | None = None,
+    ) -> Batch:
         """Run the members whose `parameters` are shaped (member, name).
 
         `seeds` (member,) fix their random numbers; by default a member's seed follows from its parameters. `whole` has
         the exact values (member,) of the parameters that are whole numbers.
+
+        A model that runs members one by one shows each to `enough`. Once that is true, it returns those that it has.
         """
 
 

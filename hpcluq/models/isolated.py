@@ -92,7 +92,7 @@ class _IsolatedModel:
                 return self._helper().ask(request)
             except _HelperDied:
                 _dismiss_helper()
-        return Batch.join([self._run_member(request.take(slice(row, row + 1))) for row in range(len(request))])
+        return Batch.join(request.one_by_one(lambda row: self._run_member(request.take(slice(row, row + 1)))))
 
     def _run_member(self, member: Request) -> Batch:
         batch = self._attempt(member)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcluq.models.base import Runner
+from hpcluq.models.base import Enough, Runner
 from hpcluq.models.batch import Batch
 from hpcluq.numerics.arrays import Floats, Ints
 
@@ -21,11 +21,22 @@ class Request:
     parameters: Floats  # (member, name)
     seeds: Ints | None  # (member,)
     whole: Mapping[str, Ints]  # each (member,)
+    enough: Enough | None = None
 
     def __len__(self) -> int:
         return len(self.parameters)
 
+    def one_by_one(self, member: Callable[[int], Batch]) -> list[Batch]:
+        """`member(row)` for each row, until there are `enough`."""
+        batches = []
+        for row in range(len(self)):
+            batches.append(member(row))
+            if self.enough and self.enough(batches[-1]):
+                break
+        return batches
+
     def take(self, rows: slice) -> "Request":
+        """These members, all of which are to be run."""
         whole = {name: values[rows] for name, values in self.whole.items()}
         if self.seeds is None:
             return Request(self.names, self.parameters[rows], None, whole)
@@ -55,7 +66,12 @@ Solve = Callable[[Request], Batch]
 
 
 def as_runner(names: Sequence[str], solve: Solve) -> Runner:
-    def run(parameters: Floats, seeds: Ints | None = None, whole: Mapping[str, Ints] | None = None) -> Batch:
-        return solve(Request(names, parameters, seeds, whole or {}))
+    def run(
+        parameters: Floats,
+        seeds: Ints | None = None,
+        whole: Mapping[str, Ints] | None = None,
+        enough: Enough | None = None,
+    ) -> Batch:
+        return solve(Request(names, parameters, seeds, whole or {}, enough))
 
     return run

@@ -55,6 +55,7 @@ class Generators:
     def seed(self, seed: int) -> None:
         self.member_seed = seed
         self.made = 0
+        set_bit_generator(self.numpy_generator)  # The last member may have set one of its own.
         np.random.seed(seed)
         random.seed(seed)
         if self.compiled:

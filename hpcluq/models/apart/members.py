@@ -4,8 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -37,14 +36,16 @@ class Separator:
 
     def run_each(self, member: Callable[[int], Batch], request: Request, shape: tuple[int, int]) -> Batch:
         """`member(row)` gives a batch of one, shaped (time, channel). An exception fails that member alone."""
-        batches = [Batch(np.empty((0, *shape)), {})]
+
+        def attempt(row: int) -> Batch:
+            try:
+                return self._call(partial(member, row), request.seed(row))
+            except (Exception, SystemExit) as error:
+                return Batch.failed(shape, describe(error))
+
         with _one_at_a_time, self.generators.lent():
-            for row in range(len(request)):
-                try:
-                    batches.append(self._call(partial(member, row), request.seed(row)))
-                except (Exception, SystemExit) as error:
-                    batches.append(Batch.failed(shape, describe(error)))
-        return Batch.join(batches)
+            batches = request.one_by_one(attempt)
+        return Batch.join([Batch(np.empty((0, *shape)), {}), *batches])
 
     def run_together(self, members: Callable[[], Batch]) -> Batch | None:
         """None if `members()` drew random numbers, as each member's would then depend on the others."""
@@ -61,24 +62,23 @@ class Separator:
             if seed is not None:
                 self.generators.seed(seed)
             try:
-                with self._followed():
-                    return work()
+                return self._followed(work)
             except MustRunAlone:
                 self.scratch.alone = True
                 signal.setitimer(signal.ITIMER_REAL, *time_left)
 
-    @contextmanager
-    def _followed(self) -> Iterator[None]:
-        working_folder = Path.cwd()
+    def _followed(self, work: Callable[[], Batch]) -> Batch:
+        working_folder = os.getcwd()  # noqa: PTH109  # A Path would cost a trivial member a fifth more.
         try:
             self.scratch.begin_member()
             _this_thread.separator = self
             try:
-                yield
+                batch = work()
             except Exception:  # Another member's files may be why it failed.
                 self.scratch.examine_suspects()
                 raise
             self.scratch.examine_suspects()
+            return batch
         finally:
             _this_thread.separator = None
             os.chdir(working_folder)

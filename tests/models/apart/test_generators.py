@@ -70,3 +70,15 @@ def test_a_seed_that_has_a_value_keeps_it(model_of, argument, constants):
     model = model_of(f"def f(times, k, {argument}): return seed + times", constants=constants)
     assert not model.uses_seed
     assert model.runner(["k"])(np.ones((1, 1)), np.array([99])).series[0, 0, 0] == 12
+
+
+def test_a_member_that_replaces_the_global_generator_leaves_the_next_its_own_numbers(model_of):
+    source = """
+def f(times, k):
+    numbers = np.random.random(2)
+    np.random.set_bit_generator(np.random.PCG64(0))
+    return numbers
+"""
+    run = model_of(IMPORTS + source).runner(["k"])
+    together = run(np.zeros((2, 1)), np.array([1, 2])).series
+    np.testing.assert_array_equal(together[1:], run(np.zeros((1, 1)), np.array([2])).series)

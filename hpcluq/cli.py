@@ -15,6 +15,7 @@ import typer
 from hpcluq.cluster.threads import ONE_THREAD
 from hpcluq.cluster.uninterrupted import STOP_SIGNALS
 from hpcluq.errors import InputError, OutOfTime, RunError
+from hpcluq.study.draft import default_out, read_draft
 
 IMPORT_SECONDS = 3.0  # By then a run has done its imports.
 
@@ -26,8 +27,18 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+
+def _output_folder(path: Path) -> Path:
+    """A study file stands for its default output folder."""
+    if path.suffix == ".toml" and path.is_file():
+        return default_out(path)
+    return path
+
+
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY", help="The study file.")]
-Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A study's output folder.")]
+Folder = Annotated[
+    Path, typer.Argument(metavar="DIR", callback=_output_folder, help="A study's output folder, or the study file.")
+]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The output folder. Default: results/NAME.")]
 Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override a key of the study.")]
 Workers = Annotated[int | None, typer.Option(min=1, max=100_000, metavar="N", help="How many members run at once.")]
@@ -110,14 +121,13 @@ def run(
             )
 
         from hpcluq.cluster.forking import fork_server
-        from hpcluq.study.draft import read_draft
 
         draft = read_draft(study, overrides or ())
         if where == "local" and draft.expects_processes:
             stack.enter_context(fork_server())  # It does the workers' imports while we do ours.
 
         from hpcluq.report.terminal import show_summary, watching
-        from hpcluq.study.driver import Options, default_out, execute
+        from hpcluq.study.driver import Options, execute
         from hpcluq.study.load import check_draft, load_profile
         from hpcluq.study.plan import plan_study
 
@@ -166,9 +176,12 @@ def submit(
     fresh: Fresh = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the script, and submit nothing.")] = False,
 ) -> None:
-    """Hand a study to SLURM, as one job that holds its nodes and fills them."""
+    """Hand a study to SLURM.
+
+    It runs as one job that holds its nodes and fills them.
+    """
     with _messages():
-        from hpcluq.study.driver import Options, default_out
+        from hpcluq.study.driver import Options
         from hpcluq.study.load import load_profile, load_study
         from hpcluq.study.plan import plan_study
         from hpcluq.study.submit import StudyJobs
@@ -190,7 +203,10 @@ def submit(
 
 @app.command()
 def check(study: StudyFile, overrides: Overrides = None) -> None:
-    """Validate a study, show how its files are read, try one member, and estimate time, memory and disk."""
+    """Validate a study, and estimate its cost.
+
+    It shows how each file is read, tries one member, and estimates time, memory and disk.
+    """
     with _messages():
         from hpcluq.report.terminal import show_estimate, show_readings
         from hpcluq.study.estimate import estimate
@@ -207,7 +223,7 @@ def check(study: StudyFile, overrides: Overrides = None) -> None:
 
 @app.command()
 def status(folder: Folder, as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False) -> None:
-    """Show progress by stage, failed members, and the dashboard's address."""
+    """Show progress by stage, and failed members."""
     with _messages():
         from hpcluq.report.status import folder_status, show_status
 
@@ -244,10 +260,13 @@ def export(
 
 
 @app.command()
-def init(name: Annotated[str, typer.Argument(help="Such as oscillator, selkov or predator_prey.")]) -> None:
+def init(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Leave it out for a list.")] = None) -> None:
     """Copy a shipped study into the current folder."""
     with _messages():
-        from hpcluq.study.shipped import copy_study
+        from hpcluq.study.shipped import copy_study, list_studies
 
+        if name is None:
+            typer.echo("\n".join(list_studies()))
+            return
         files = copy_study(name, Path())
         typer.echo(f"Wrote {', '.join(map(str, files))}. Next: hpcluq run {files[0]}")

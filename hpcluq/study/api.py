@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hpcluq.cluster.forking import fork_server
-from hpcluq.study.draft import Draft, read_draft
+from hpcluq.study.draft import Draft, default_out, read_draft
 
 if TYPE_CHECKING:
     import distributed
@@ -41,7 +41,7 @@ def run(
 
         from hpcluq.engine.job import Observer
         from hpcluq.study.analyses import all_findings
-        from hpcluq.study.driver import Options, default_out, execute
+        from hpcluq.study.driver import Options, execute
         from hpcluq.study.load import check_draft, load_profile
         from hpcluq.study.plan import plan_study
 

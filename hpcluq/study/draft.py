@@ -39,6 +39,13 @@ def read_draft(source: str | Path | Mapping[str, Any], overrides: Sequence[str] 
     return draft
 
 
+def default_out(study: object) -> Path:
+    """For a study's file, or a study that was given in Python."""
+    if isinstance(study, str | Path):
+        return Path("results") / Path(study).stem
+    return Path("results/study")
+
+
 def read_toml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MOST_BYTES:

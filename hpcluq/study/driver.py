@@ -43,13 +43,6 @@ class Options:
     fresh: bool = False  # Whether to run every member again, once.
 
 
-def default_out(study: object) -> Path:
-    """For a study's file, or a study that was given in Python."""
-    if isinstance(study, str | Path):
-        return Path("results") / Path(study).stem
-    return Path("results/study")
-
-
 def execute(plan: Plan, options: Options, observer: Observer) -> Store:
     """Run or resume a study."""
     check_output(plan, options)

@@ -28,5 +28,5 @@ class Study(_AllSections):
         stands_alone = given <= set(standalone) and any(getattr(self, name) for name in standalone)
         if not self.predicted and not stands_alone:
             others = " or ".join(f"[{name}]" for name in standalone)
-            raise ValueError(f"give a [predicted] section, for an ensemble, or a {others} section")
+            raise ValueError(f"give a [predicted] section, with members = 200 say, or a {others} section")
         return self

@@ -145,7 +145,8 @@ class KuramotoModel(PythonModel):
             problem = Problem(
                 initial=np.tile(self.initial or np.zeros(n), (len(request), 1)),
                 arguments=arguments,
-                atol=np.full(len(request), TOLERANCE),
+                atol=np.full((len(request), len(self.frequencies)), TOLERANCE),
+                negligible=np.full(len(request), TOLERANCE),
                 times=times,
                 channels=np.arange(n),
                 start=0.0,
@@ -155,7 +156,7 @@ class KuramotoModel(PythonModel):
                 marks=NO_MARKS,
                 depends_on_time=False,
             )
-            phases = solve_compiled(rhs, problem, timed=bool(self.timeout))
+            phases = solve_compiled(rhs, problem, timed=bool(self.timeout)).batch
             if self.output == "phases":
                 return phases
             order = np.hypot(np.cos(phases.series).mean(axis=2), np.sin(phases.series).mean(axis=2))

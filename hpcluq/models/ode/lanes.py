@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcluq.models.ode.simd import LANES, read, write
+from hpcluq.models.ode.troughs import ABOVE_NOISE, ALLOWED_LOSS, EMERGING, REGROWTH
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.compiled import part
 
@@ -29,6 +30,7 @@ GREATEST_FACTOR = 10.0
 FIRST_STEP = 1e-3  # of the whole span
 LEAST_RELATIVE_STEP = 4e-16  # A shorter step would hardly change t.
 LEAST_STEP = 1e-300
+JUMP_STEP = 1e-14  # of the time. A step this short places a jump in the slopes as well as rounding allows.
 
 
 class Problem(NamedTuple):
@@ -36,7 +38,8 @@ class Problem(NamedTuple):
 
     initial: Floats  # (member, state)
     arguments: Floats  # (member, argument)
-    atol: Floats  # (member,)
+    atol: Floats  # (member, state)
+    negligible: Floats  # (member,): the first `atol`, before any was lowered to follow a trough
     times: Floats  # increasing, none before `start`
     channels: Ints  # the states to record
     start: float
@@ -52,6 +55,9 @@ class Solution(NamedTuple):
     outcome: Ints  # (member,)
     last_time: Floats  # (member,): how far it got
     last_state: Floats  # (member, state)
+    lowest: Floats  # (member, state): as in `Lanes`
+    trough: Floats  # (member, state)
+    returns: Floats  # (member, state)
 
 
 class Lanes(NamedTuple):
@@ -62,10 +68,14 @@ class Lanes(NamedTuple):
     result: Floats  # (state, lane): the state at the step's end
     k: Floats  # (stage, state, lane)
     arguments: Floats  # (argument, lane)
+    atol: Floats  # (state, lane)
+    emerged: Floats  # (state, lane): the time after which the state is no longer new
+    lowest: Floats  # (state, lane): its least size since then, or since it last grew back
+    trough: Floats  # (state, lane): the least size from which it has grown back
+    returns: Floats  # (state, lane): the sum of the times at which it has, as fractions of the span
     t: Floats
     h: Floats
     stage_time: Floats
-    atol: Floats
     error: Floats  # relative to the tolerance
     next_h: Floats
     member: Ints
@@ -74,6 +84,19 @@ class Lanes(NamedTuple):
     next_mark: Ints
     next_check: Ints  # the step at which to look for stiffness
     stiff_checks: Ints  # how many in a row have found the member stiff
+
+
+def empty_solution(problem: Problem) -> Solution:
+    members, states = problem.initial.shape
+    return Solution(
+        series=np.empty((members, len(problem.channels), len(problem.times))),
+        outcome=np.zeros(members, np.int64),
+        last_time=np.zeros(members),
+        last_state=np.zeros((members, states)),
+        lowest=np.full((members, states), np.inf),
+        trough=np.full((members, states), np.inf),
+        returns=np.zeros((members, states)),
+    )
 
 
 def empty_lanes(problem: Problem, stages: int) -> Lanes:
@@ -85,10 +108,14 @@ def empty_lanes(problem: Problem, stages: int) -> Lanes:
         result=np.zeros((states, LANES)),
         k=np.zeros((stages, states, LANES)),
         arguments=np.zeros((arguments, LANES)),
+        atol=np.zeros((states, LANES)),
+        emerged=np.zeros((states, LANES)),
+        lowest=np.zeros((states, LANES)),
+        trough=np.zeros((states, LANES)),
+        returns=np.zeros((states, LANES)),
         t=np.zeros(LANES),
         h=np.zeros(LANES),
         stage_time=np.zeros(LANES),
-        atol=np.zeros(LANES),
         error=np.zeros(LANES),
         next_h=np.zeros(LANES),
         member=np.zeros(LANES, np.int64),
@@ -106,11 +133,15 @@ def load(problem: Problem, lanes: Lanes, lane: int, member: int) -> None:
     for i in range(len(lanes.y)):
         lanes.y[i, lane] = problem.initial[member, i]
         lanes.k[0, i, lane] = 0.0
+        lanes.atol[i, lane] = problem.atol[member, i]
+        lanes.emerged[i, lane] = problem.start
+        lanes.lowest[i, lane] = math.inf
+        lanes.trough[i, lane] = math.inf
+        lanes.returns[i, lane] = 0.0
     for i in range(len(lanes.arguments)):
         lanes.arguments[i, lane] = problem.arguments[member, i]
     lanes.t[lane] = problem.start
     lanes.h[lane] = 0.0
-    lanes.atol[lane] = problem.atol[member]
     lanes.member[lane] = member
     lanes.written[lane] = 0
     lanes.steps[lane] = 0
@@ -162,7 +193,7 @@ def square(x: float) -> float:
 @part
 def tolerance(lanes: Lanes, rtol: float, i: int, lane: int) -> float:
     """The error that state `i` may have in this step."""
-    return lanes.atol[lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
+    return lanes.atol[i, lane] + rtol * max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
 
 
 @part
@@ -183,6 +214,63 @@ def propose_steps(lanes: Lanes) -> None:
 
 
 @part
+def _note_return(problem: Problem, lanes: Lanes, i: int, lane: int) -> None:
+    """If state `i` has risen clear of the noise, note its trough; and when, if it was in this step."""
+    clear = ABOVE_NOISE * problem.negligible[lanes.member[lane]]
+    before = abs(lanes.y[i, lane])
+    after = abs(lanes.result[i, lane])
+    if after <= clear:
+        return
+    lanes.trough[i, lane] = min(lanes.trough[i, lane], lanes.lowest[i, lane])
+    lanes.lowest[i, lane] = math.inf
+    if 0.0 < before <= clear:
+        time = lanes.t[lane] - lanes.h[lane] * math.log(after / clear) / math.log(after / before)
+        lanes.returns[i, lane] += (time - problem.start) / (problem.times[-1] - problem.start)
+
+
+@part
+def _watch_trough(problem: Problem, lanes: Lanes, i: int, lane: int) -> None:
+    """After a good step, note how low state `i` has been, and whether it has grown back.
+
+    Its size is the larger at the step's two ends, so that a state which only crosses zero is not low.
+    """
+    size = max(abs(lanes.y[i, lane]), abs(lanes.result[i, lane]))
+    if lanes.y[i, lane] == 0.0:
+        lanes.emerged[i, lane] = lanes.t[lane] + EMERGING * (problem.times[-1] - problem.start)
+    elif ALLOWED_LOSS * problem.rtol * size < lanes.atol[i, lane] and lanes.t[lane] > lanes.emerged[i, lane]:
+        lanes.lowest[i, lane] = min(lanes.lowest[i, lane], size)
+    if size > REGROWTH * lanes.lowest[i, lane]:
+        _note_return(problem, lanes, i, lane)
+
+
+@part
+def _meets_jump(problem: Problem, lanes: Lanes, slope: Floats, lane: int) -> bool:
+    """Whether the step can hardly be shorter, though the states were calm at its start, unlike ones that blow up.
+
+    `slope` is at the step's start, (state, lane).
+    """
+    h = lanes.h[lane]
+    if h > JUMP_STEP * abs(lanes.t[lane]) or not math.isfinite(lanes.error[lane]):
+        return False
+    negligible = problem.negligible[lanes.member[lane]]
+    racing = 0
+    for i in range(len(lanes.y)):
+        racing += h * abs(slope[i, lane]) > negligible + problem.rtol * abs(lanes.y[i, lane])
+    return racing == 0
+
+
+@part
+def accepts(problem: Problem, lanes: Lanes, slope: Floats, lane: int) -> bool:
+    """Whether the lane's step is good, or crosses a jump that no step could cross better."""
+    if lanes.error[lane] <= 1.0:
+        return True
+    if not _meets_jump(problem, lanes, slope, lane):
+        return False
+    lanes.next_h[lane] = lanes.h[lane]
+    return True
+
+
+@part
 def step_end(problem: Problem, lanes: Lanes, lane: int) -> float:
     """The time at which the lane's step ends. The last step ends at the last time exactly."""
     last = problem.times[-1]
@@ -196,6 +284,7 @@ def move(problem: Problem, lanes: Lanes, lane: int, end: float) -> int:
     """Take the step's result as the state at `end`. Returns the member's outcome."""
     lanes.t[lane] = end
     for i in range(len(lanes.y)):
+        _watch_trough(problem, lanes, i, lane)
         lanes.y[i, lane] = lanes.result[i, lane]
         if not math.isfinite(lanes.y[i, lane]):
             return DIVERGED
@@ -247,3 +336,6 @@ def finish(lanes: Lanes, lane: int, outcome: int, solution: Solution) -> None:
     solution.last_time[member] = lanes.t[lane]
     for i in range(len(lanes.y)):
         solution.last_state[member, i] = lanes.y[i, lane]
+        solution.lowest[member, i] = lanes.lowest[i, lane]
+        solution.trough[member, i] = lanes.trough[i, lane]
+        solution.returns[member, i] = lanes.returns[i, lane]

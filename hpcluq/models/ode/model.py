@@ -12,6 +12,7 @@ from hpcluq.models.batch import Batch
 from hpcluq.models.ode import systems
 from hpcluq.models.ode.forcing import NO_MARKS, depends_on_time, marks_between
 from hpcluq.models.ode.solvers import Lsoda, solve_compiled
+from hpcluq.models.ode.troughs import Attempt, follow_troughs
 from hpcluq.models.python_model import CalledModel
 from hpcluq.models.request import Request, Solve
 from hpcluq.models.user_code import RightHandSide, UserFunction
@@ -132,6 +133,13 @@ class _Ode(CalledModel):
         smallest = np.where(initial != 0, np.abs(initial), np.inf).min(axis=1)
         return ATOL_PER_RTOL * self.rtol * np.minimum(smallest, 1.0)
 
+    def _within_tolerance(self, solve: Callable[[Ints, Floats], Attempt], atol: Floats) -> Batch:
+        """Call `solve(rows, atol for each row and state)`. A tolerance that the user has set is never lowered."""
+        by_state = atol[:, None].repeat(len(self.initial), axis=1)
+        if self.atol:
+            return solve(np.arange(len(atol)), by_state).batch
+        return follow_troughs(solve, by_state, self.rtol)
+
     @property
     def _recorded(self) -> Ints:
         return np.array([list(self.initial).index(channel) for channel in self.output_channels])
@@ -164,20 +172,27 @@ class _Ode(CalledModel):
         def solve(request: Request) -> Batch:
             values = fixed | dict(zip(request.names, request.parameters.T, strict=True))
             initial = _table(list(self.initial.values()), values, len(request))
-            problem = Problem(
-                initial=initial,
-                arguments=_table(argument_names, values, len(request)),
-                atol=self._atol(initial),
-                times=times,
-                channels=recorded,
-                start=self.start,
-                rtol=self.rtol,
-                longest_step=self.max_step or np.inf,
-                most_steps=self.max_steps,
-                marks=marks,
-                depends_on_time=is_forced,
-            )
-            return solve_compiled(rhs.compiled, problem, rhs.interpreted, timed=bool(self.timeout))
+            arguments = _table(argument_names, values, len(request))
+            first_atol = self._atol(initial)
+
+            def attempt(rows: Ints, atol: Floats) -> Attempt:
+                problem = Problem(
+                    initial=initial[rows],
+                    arguments=arguments[rows],
+                    atol=atol,
+                    negligible=first_atol[rows],
+                    times=times,
+                    channels=recorded,
+                    start=self.start,
+                    rtol=self.rtol,
+                    longest_step=self.max_step or np.inf,
+                    most_steps=self.max_steps,
+                    marks=marks,
+                    depends_on_time=is_forced,
+                )
+                return solve_compiled(rhs.compiled, problem, rhs.interpreted, timed=bool(self.timeout))
+
+            return self._within_tolerance(attempt, first_atol)
 
         return solve
 
@@ -199,8 +214,9 @@ class _Ode(CalledModel):
         def solve(request: Request) -> Batch:
             def member(row: int) -> Batch:
                 initial, arguments = self._member_inputs(fixed | request.values(row), argument_names)
-                states = lsoda.solve(initial, arguments, self._atol(initial[None])[0])
-                return Batch(states[None, :, recorded], {})
+                first_atol = self._atol(initial[None])
+                batch = self._within_tolerance(lambda _, atol: lsoda.solve(initial, arguments, atol[0]), first_atol)
+                return Batch(batch.series[..., recorded], batch.failures)
 
             return separator.run_each(member, request, self.output_shape)
 

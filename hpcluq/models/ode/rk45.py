@@ -18,8 +18,10 @@ from hpcluq.models.ode.lanes import (
     Lanes,
     Problem,
     Solution,
+    accepts,
     combine,
     empty_lanes,
+    empty_solution,
     evaluate,
     finish,
     first_after,
@@ -83,13 +85,7 @@ def integrate(rhs: object, problem: Problem) -> Solution:
 
     `rhs(t, y, arguments, out)` is a C function that evaluates all the lanes.
     """
-    members, states = problem.initial.shape
-    solution = Solution(
-        series=np.empty((members, len(problem.channels), len(problem.times))),
-        outcome=np.zeros(members, np.int64),
-        last_time=np.zeros(members),
-        last_state=np.zeros((members, states)),
-    )
+    solution = empty_solution(problem)
     _integrate(rhs, problem, empty_lanes(problem, STAGES), solution)
     return solution
 
@@ -198,7 +194,7 @@ def _advance(problem: Problem, lanes: Lanes, lane: int, out: Floats) -> int:
     """Accept or reject the lane's step, and set its next. Returns the member's outcome."""
     if lanes.steps[lane] == lanes.next_check[lane] and _proves_stiff(problem, lanes, lane):
         return STIFF
-    if lanes.error[lane] <= 1.0:
+    if accepts(problem, lanes, lanes.k[0], lane):
         outcome = _accept(problem, lanes, lane, out)
         if outcome != RUNNING:
             return outcome

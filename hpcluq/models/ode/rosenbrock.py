@@ -22,6 +22,7 @@ from hpcluq.models.ode.lanes import (
     Lanes,
     Problem,
     Solution,
+    accepts,
     combine,
     empty_lanes,
     evaluate,
@@ -45,8 +46,8 @@ from hpcluq.numerics.compiled import kernel, part
 STAGES = 8
 STATE_NUDGE = 6e-6  # of a state's size: the cube root of the rounding error
 TIME_NUDGE = 1e-3  # of the step
+GREATEST_SLOPE = 1e300  # Beyond it the matrix overflows, and the state would seem to stand still.
 CHECKED_AT = 0.4  # of the step. The interpolant's error may vanish in the middle, by symmetry.
-JUMP_STEP = 1e-14  # of the time. A step this short places a jump in the slopes as well as rounding allows.
 
 
 def _triangle(*rows: list[float]) -> Floats:
@@ -172,7 +173,7 @@ def _find_matrix(rhs: Any, lanes: Lanes, work: Work, last: float) -> None:
     for j in range(len(lanes.y)):
         for lane in range(LANES):
             y = lanes.y[j, lane]
-            size = max(abs(y), abs(work.change[j, lane]), lanes.atol[lane])
+            size = max(abs(y), abs(work.change[j, lane]), lanes.atol[j, lane])
             work.nudge[lane] = math.copysign(STATE_NUDGE * size, y)
         _nudged_in_state(rhs, lanes, work, j, 1.0, work.near)
         _nudged_in_state(rhs, lanes, work, j, 2.0, work.far)
@@ -180,6 +181,16 @@ def _find_matrix(rhs: Any, lanes: Lanes, work: Work, last: float) -> None:
         for i in range(len(lanes.y)):
             write(matrix[i, j], factor * _difference(work, i))
         write(matrix[j, j], read(matrix[j, j]) + 1.0)
+
+
+@part
+def _watch_growth(lanes: Lanes, work: Work) -> None:
+    """An L-stable method damps a vanished state that should grow e-fold in the step. Its trough's depth is unknown."""
+    for i in range(len(lanes.y)):
+        for lane in range(LANES):
+            has_vanished = max(abs(lanes.y[i, lane]), lanes.lowest[i, lane]) < lanes.atol[i, lane]
+            if has_vanished and work.system.matrix[i, i, lane] < 1.0 - GAMMA:
+                lanes.trough[i, lane] = 0.0
 
 
 @part
@@ -250,21 +261,9 @@ def _judge(lanes: Lanes, work: Work, rtol: float) -> None:
         for lane in range(LANES):
             scale = tolerance(lanes, rtol, i, lane)
             lanes.error[lane] += square(lanes.k[STAGES - 1, i, lane] / scale) + square(work.residual[i, lane] / scale)
-            if not math.isfinite(work.end_slope[i, lane]):
+            if not abs(work.end_slope[i, lane]) < GREATEST_SLOPE:
                 lanes.error[lane] = math.nan
     propose_steps(lanes)
-
-
-@part
-def _meets_jump(lanes: Lanes, work: Work, rtol: float, lane: int) -> bool:
-    """Whether the step can hardly be shorter, though the states were calm at its start, unlike ones that blow up."""
-    h = lanes.h[lane]
-    if h > JUMP_STEP * abs(lanes.t[lane]) or not math.isfinite(lanes.error[lane]):
-        return False
-    racing = 0
-    for i in range(len(lanes.y)):
-        racing += h * abs(work.slope[i, lane]) > lanes.atol[lane] + rtol * abs(lanes.y[i, lane])
-    return racing == 0
 
 
 @part
@@ -303,11 +302,7 @@ def _accept(problem: Problem, lanes: Lanes, work: Work, lane: int, out: Floats) 
 @part
 def _advance(problem: Problem, lanes: Lanes, work: Work, lane: int, out: Floats) -> int:
     """Accept or reject the lane's step, and set its next. Returns the member's outcome."""
-    is_accepted = lanes.error[lane] <= 1.0
-    if not is_accepted and _meets_jump(lanes, work, problem.rtol, lane):
-        is_accepted = True
-        lanes.next_h[lane] = lanes.h[lane]
-    if is_accepted:
+    if accepts(problem, lanes, work.slope, lane):
         outcome = _accept(problem, lanes, work, lane, out)
         if outcome != RUNNING:
             return outcome
@@ -331,6 +326,9 @@ def _take_over(problem: Problem, lanes: Lanes, lane: int, member: int, solution:
     lanes.written[lane] = first_after(problem.times, np.uint64(0), lanes.t[lane])
     for i in range(len(lanes.y)):
         lanes.y[i, lane] = solution.last_state[member, i]
+        lanes.lowest[i, lane] = solution.lowest[member, i]
+        lanes.trough[i, lane] = solution.trough[member, i]
+        lanes.returns[i, lane] = solution.returns[member, i]
 
 
 @kernel
@@ -348,6 +346,7 @@ def _resume(rhs: Any, problem: Problem, members: Ints, lanes: Lanes, work: Work,
                 _take_over(problem, lanes, lane, members[started], solution)
                 started += 1
         _find_matrix(rhs, lanes, work, last)
+        _watch_growth(lanes, work)
         factorise(work.system)
         if problem.depends_on_time:
             _find_drift(rhs, lanes, work, last)

@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hpcluq.models.base import MemberError, describe
+from hpcluq.models.base import describe
 from hpcluq.models.batch import Batch
 from hpcluq.models.ode.forcing import depends_on_time
+from hpcluq.models.ode.troughs import Attempt, troughs_among
 from hpcluq.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ PROBE_STEP = 1e-12  # of the time. It reaches over the edge at which a member's 
 
 def solve_compiled(
     rhs: object, problem: "Problem", interpreted: Callable[..., Any] | None = None, *, timed: bool = False
-) -> Batch:
+) -> Attempt:
     """Dormand-Prince, and a Rosenbrock method for each member from where it proves stiff.
 
     `interpreted` is the right-hand side in Python. Compiled code can't say what it raised, so that is asked.
@@ -51,7 +52,8 @@ def solve_compiled(
                 pass  # Overflow is what diverging is.
             except Exception as error:
                 failures[row] = f"{describe(error)}, at t = {t:.6g}"
-    return Batch(solution.series.transpose(0, 2, 1), failures)
+    batch = Batch(solution.series.transpose(0, 2, 1), failures)
+    return Attempt(batch, solution.trough, solution.returns, solution.outcome == lanes.TOO_MANY_STEPS)
 
 
 def _probe(rhs: Callable[..., Any], t: float, y: Floats, arguments: Floats, problem: "Problem") -> None:
@@ -96,10 +98,11 @@ class Lsoda:
         """The array is LSODA's own, and rounding may carry its last step past the end."""
         return self.rhs(min(t, self.last), y.copy(), *arguments)
 
-    def solve(self, initial: Floats, arguments: tuple[object, ...], atol: float) -> Floats:
-        """Shape (time, state)."""
+    def solve(self, initial: Floats, arguments: tuple[object, ...], atol: Floats) -> Attempt:
+        """One member, with all its states as channels. `initial` and `atol` are (state,)."""
         from scipy.integrate import ODEintWarning, odeint
 
+        no_returns = np.zeros((1, len(initial)))  # A trough that the outputs show needs no such times.
         try:
             with warnings.catch_warnings(action="error", category=ODEintWarning), np.errstate(all="ignore"):
                 states = odeint(
@@ -113,8 +116,11 @@ class Lsoda:
                     **self.options,
                 )
         except ODEintWarning as warning:
-            raise MemberError(f"LSODA gave up: {str(warning).partition(' Run with')[0]}") from None
-        return states[self.output_rows]
+            reason = f"LSODA gave up: {str(warning).partition(' Run with')[0]}"
+            failure = Batch.failed((len(self.output_rows), len(initial)), reason)
+            return Attempt(failure, np.full((1, len(initial)), np.inf), no_returns, np.array([True]))
+        batch = Batch(states[None, self.output_rows], {})
+        return Attempt(batch, troughs_among(states, atol)[None], no_returns, np.array([False]))
 
 
 def _only_reads_numbers_from_y(rhs: Callable[..., Any]) -> bool:

@@ -1,6 +1,8 @@
 """The default solver on stiff members."""
 
 import math
+import runpy
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -15,26 +17,7 @@ from hpcluq.models.ode.simd import LANES
 from hpcluq.models.ode.systems import oscillator, selkov
 from hpcluq.models.request import Request
 
-ROBERTSON = """
-def f(t, y, k):
-    slow, back, fast = 0.04 * k * y[0], 1e4 * y[1] * y[2], 3e7 * y[1] ** 2
-    return [back - slow, slow - back - fast, fast]
-"""
-HIRES = """
-def f(t, y, k):
-    binding = 280 * k * y[5] * y[7]
-    return [
-        -1.71 * y[0] + 0.43 * y[1] + 8.32 * y[2] + 0.0007,
-        1.71 * y[0] - 8.75 * y[1],
-        -10.03 * y[2] + 0.43 * y[3] + 0.035 * y[4],
-        8.32 * y[1] + 1.71 * y[2] - 1.12 * y[3],
-        -1.745 * y[4] + 0.43 * y[5] + 0.43 * y[6],
-        -binding + 0.69 * y[3] + 1.71 * y[4] - 0.43 * y[5] + 0.69 * y[6],
-        binding - 1.81 * y[6],
-        1.81 * y[6] - binding,
-    ]
-"""
-VAN_DER_POL = "def f(t, y, k): return [y[1], 1000 * k * (1 - y[0] ** 2) * y[1] - y[0]]"
+CLASSIC = Path(__file__).with_name("classic.py")
 
 
 def problem_of(arguments, initial, times, rtol=1e-8, atol=1e-11, longest_step=np.inf):
@@ -42,7 +25,8 @@ def problem_of(arguments, initial, times, rtol=1e-8, atol=1e-11, longest_step=np
     return lanes.Problem(
         initial=np.tile(initial, (members, 1)),
         arguments=np.array(arguments, float),
-        atol=np.full(members, atol),
+        atol=np.full((members, len(initial)), atol),
+        negligible=np.full(members, atol),
         times=times,
         channels=np.arange(len(initial)),
         start=0.0,
@@ -55,24 +39,25 @@ def problem_of(arguments, initial, times, rtol=1e-8, atol=1e-11, longest_step=np
 
 
 @pytest.mark.parametrize(
-    ("source", "initial", "times"),
+    ("name", "initial", "times"),
     [
-        (ROBERTSON, [1.0, 0.0, 0.0], np.geomspace(1e-5, 1e11, 49)),
-        (HIRES, [1.0, 0, 0, 0, 0, 0, 0, 0.0057], np.linspace(1, 321.8122, 50)),
-        (VAN_DER_POL, [2.0, 0.0], np.linspace(50, 3000, 60)),
+        ("robertson", [1.0, 0.0, 0.0], np.geomspace(1e-5, 1e11, 49)),
+        ("hires", [1.0, 0, 0, 0, 0, 0, 0, 0.0057], np.linspace(1, 321.8122, 50)),
+        ("van_der_pol", [2.0, 0.0], np.linspace(50, 3000, 60)),
     ],
     ids=["Robertson", "HIRES", "Van der Pol"],
 )
-def test_classic_problems_match_scipy_in_few_steps_and_in_any_batch(model_of, source, initial, times):
-    run = model_of(source, "ode", initial=initial, times=list(times), max_steps=10_000).runner(["k"])
+def test_classic_problems_match_scipy_in_few_steps_and_in_any_batch(model_of, name, initial, times):
+    rhs = runpy.run_path(CLASSIC)[name]
+    source = f"{CLASSIC.read_text()}\nf = {name}"
+    keys = {"initial": initial, "times": list(times), "max_steps": 10_000, "constants": {"b": 1.0}}
+    run = model_of(source, "ode", ["a"], **keys).runner(["a"])
     k = np.random.default_rng(0).uniform(0.5, 2, (40, 1))
     batch = run(k)
     assert not batch.failures
-    namespace = {}
-    exec(source, namespace)
     for row in 0, 39:
         options = {"tfirst": True, "rtol": 1e-12, "atol": 1e-18, "mxstep": 100_000}
-        truth = odeint(namespace["f"], initial, [0, *times], (k[row, 0],), **options)[1:]
+        truth = odeint(rhs, initial, [0, *times], (k[row, 0], 1.0), **options)[1:]
         np.testing.assert_allclose(batch.series[row], truth, rtol=2e-6, atol=1e-10)
     for part in slice(20, 21), slice(None, None, -1):
         np.testing.assert_array_equal(run(k[part]).series, batch.series[part])
@@ -85,7 +70,7 @@ def test_steps_and_dense_output_converge_at_fifth_order():
 
     def error(step):
         problem = problem_of([[0.1, 0.6]], [1.0, 1.0], times, 0.1, 1.0, step)
-        start = lanes.Solution(np.empty((1, 2, 200)), np.array([lanes.STIFF]), np.zeros(1), np.ones((1, 2)))
+        start = lanes.empty_solution(problem)._replace(outcome=np.array([lanes.STIFF]), last_state=problem.initial)
         rosenbrock.resume(rhs, problem, start)
         return np.abs(start.series[0] - truth).max()
 
@@ -155,3 +140,10 @@ def test_each_lanes_linear_system_is_solved_whatever_its_pivots():
     x = given.T.copy()
     numba.njit(lambda system, x: (lu.factorise(system), lu.solve(system, x)))(system, x)
     np.testing.assert_allclose(x.T, np.linalg.solve(matrices, given[..., None])[..., 0], rtol=1e-9)
+
+
+def test_a_stiff_member_that_overflows_fails(model_of):
+    source = "def f(t, y, k): return [100 * k * y[0], -1e9 * (y[1] - 1) + t]"
+    batch = model_of(source, "ode", initial=[1.0, 1.0], times=[20.0]).runner(["k"])(np.array([[0.01], [1.0]]))
+    assert batch.series[0, 0, 0] == pytest.approx(math.exp(20), rel=1e-6)
+    assert list(batch.failures) == [1]

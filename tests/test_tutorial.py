@@ -4,9 +4,11 @@ import os
 import re
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 from conftest import ROOT, command
+from manual import assert_store_is_documented
 from running import until
 
 WALKS = (ROOT / "docs/tutorial.md").read_text().split("\n## ")[1:]
@@ -29,6 +31,8 @@ def follow(line):
         assert "waiting" not in command(*arguments)
     elif arguments[0] != "status":
         assert "Warning" not in command(*arguments)
+    if arguments[0] == "run":
+        assert_store_is_documented(Path("results", arguments[1]).with_suffix(""))
 
 
 @pytest.mark.parametrize("walk", WALKS, ids=[walk.partition("\n")[0] for walk in WALKS])

@@ -18,8 +18,9 @@ def describe(recording: Recording) -> list[str]:
         f"Time: {origin.time}: {span(recording)}." if origin.time else f"Time: {span(recording)}.",
         f"Series: {_counted(recording.members, recording.labels)}.",
         f"Channels: {_counted(recording.channel_count, recording.channels)}.",
-        f"Gaps: {_gaps(recording)}.",
     ]
+    if origin.time:  # Channels from several files have times of their own, and each has its gaps in a note.
+        lines.append(f"Gaps: {gaps_in(recording)}.")
     for name, values in recording.covariates.items():
         lines.append(f"Covariate '{name}': from {values.min():g} to {values.max():g}.")
     return lines + _first([note.text for note in origin.notes if not note.warns], MOST_NOTES)
@@ -52,7 +53,7 @@ def _counted(count: int, names: list[str] | None) -> str:
     return f"{count:,} ({listed(names, MOST_NAMES)})" if names else f"{count:,}"
 
 
-def _gaps(recording: Recording) -> str:
+def gaps_in(recording: Recording) -> str:
     values = recording.by_channel
     gaps = int(np.isnan(values).sum())
     if isinstance(recording.values, Samples) or (recording.members > 1 and 2 * gaps > values.size):

@@ -16,7 +16,7 @@ from hpcluq.readers.array_series import from_arrays
 from hpcluq.readers.arrays import BARE, LABELLED, kind_of, reading
 from hpcluq.readers.clock import on_model_clock
 from hpcluq.readers.codes import blank_codes
-from hpcluq.readers.description import span
+from hpcluq.readers.description import gaps_in, span
 from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.keys import ReadingKeys
 from hpcluq.readers.names import find_names, listed, matcher
@@ -65,6 +65,7 @@ def read_channels(files: Mapping[str, Path], keys: ReadingKeys) -> Recording:
             )
         series[0, np.searchsorted(times, recording.times), place] = recording.series.ravel()
         notes.append(Note(f"{channel}: {path.name}, {recording.origin.time}: {span(recording)}."))
+        notes.append(Note(f"Gaps: {gaps_in(recording)}.").about(channel))
         notes += [note.about(channel) for note in recording.origin.notes]
     dated = _all_dated({path: recording for (path, _), recording in recordings.items()})
     first = next(iter(recordings.values()))

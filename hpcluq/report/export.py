@@ -31,7 +31,7 @@ def export(store: Store, target: Path | None, form: str, series: bool) -> list[P
     """Returns the files written. The members' series, which may be large, are left out unless asked for."""
     if form not in ("csv", "netcdf"):
         raise InputError(f"--format must be csv or netcdf, not '{form}'.")
-    groups = _groups(store, series)
+    groups = exported_groups(store, series)
     if not groups:
         raise InputError(f"{store.path} has no results yet.")
     without_maps = {name: data.drop_dims("node", errors="ignore") for name, data in groups.items()}
@@ -47,7 +47,7 @@ def export(store: Store, target: Path | None, form: str, series: bool) -> list[P
         raise RunError(f"Can't write the export: {error}") from None
 
 
-def _groups(store: Store, series: bool) -> Groups:
+def exported_groups(store: Store, series: bool) -> Groups:
     """The analyses' finished results, and every set of members."""
     nodes = {node.path.removeprefix("/"): node for node in store.tree().subtree}
     results = [name for analysis in ANALYSES for name in analysis.exported_groups(Results.of(store))]

@@ -6,6 +6,7 @@ import pytest
 import xarray
 from conftest import DATA, ROOT, command, run, shipped, small
 from ensemble.bench import Bench
+from manual import assert_store_is_documented
 
 from hpcluq.report.export import export
 from hpcluq.store.store import Store
@@ -33,6 +34,7 @@ def test_the_other_kinds_of_study(tmp_path, name, table):
         shipped(name, design={"campaign": {"systems": 2}}) if "kura" in name else ROOT / f"configs/{name}.toml",
         tmp_path,
     )
+    assert_store_is_documented(tmp_path)
     assert f"{table}.csv" in command("export", tmp_path)
     assert "results.nc" in command("export", tmp_path, "--format", "netcdf")
 

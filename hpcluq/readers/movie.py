@@ -10,6 +10,7 @@ from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers.arrays import BARE, LABELLED, kind_of, open_labelled, read_bare, reading, values_of
 from hpcluq.readers.folders import in_natural_order
+from hpcluq.readers.labels import read_labels
 from hpcluq.readers.names import find_names, folded, is_remarks
 from hpcluq.readers.table import Coded, Table, read_table
 from hpcluq.readers.time_columns import is_time_name
@@ -126,14 +127,11 @@ def _frame_columns(table: Table) -> list[int]:
 
 def _by_release(table: Table, columns: list[int]) -> list[list[Floats]]:
     """These columns' values, by the `release` column and then the frame or time column. Either may be absent."""
-    release_columns = _release_columns(table)
     frame_columns = _frame_columns(table)
     values = np.column_stack([table.numbers(column) for column in columns])
     times = read_times_as_written(table, frame_columns[0]) if frame_columns else np.arange(len(table), dtype=float)
-    release = np.zeros(len(table), np.int64)
-    if release_columns:
-        labels = table.coded(release_columns[0])
-        release = Coded.of(list(map(folded, labels.distinct))).codes[labels.codes]
+    labels = read_labels(table, _release_columns(table)[:1])
+    release = Coded.of(list(map(folded, labels.distinct))).codes[labels.codes]
     releases = np.split(np.argsort(release, kind="stable"), np.bincount(release).cumsum()[:-1])
     return [_by_frame(table.path, times[rows], values[rows]) for rows in releases]
 

@@ -1,5 +1,6 @@
 import pytest
 
+from hpcluq import InputError
 from hpcluq.readers.movie import read_movies
 
 
@@ -18,3 +19,9 @@ def test_states_are_ordered_by_their_names_where_those_tell(write, tables, frame
     paths = [write(f"{place}.csv", table) for place, table in enumerate(tables)]
     releases = read_movies(paths, None, states=False)
     assert [frame.ravel().tolist() for release in releases for frame in release] == frames
+
+
+def test_a_row_with_no_release_is_refused(write):
+    merged = write("merged.csv", "release,frame,a,b\n1,0,9,1\n,1,7,3\n,2,6,4")
+    with pytest.raises(InputError, match=r"line 3.*merged cell"):
+        list(read_movies([merged], None, states=False))

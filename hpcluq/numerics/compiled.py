@@ -89,6 +89,15 @@ def subroutine(function: _Function) -> _Function:
     return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
 
 
+def passage(function: _Function) -> _Function:
+    """As `part`, for a function that has one caller and calls large ones.
+
+    Numba compiles each function together with all that it calls. This one is pasted into its caller before that, which
+    saves compiling them once more.
+    """
+    return numba.njit(inline="always", **OPTIONS)(function)
+
+
 def portable(function: _Function) -> _Function:
     """As `part`, for a function that CUDA kernels call too."""
     return register_jitable(forceinline=True)(function)

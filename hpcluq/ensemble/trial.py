@@ -1,9 +1,10 @@
 """Try a study's first members, to learn what one costs. Nothing is stored."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 
 from hpcluq.engine.job import block_size
 from hpcluq.ensemble.block import time_members
@@ -12,6 +13,7 @@ from hpcluq.ensemble.execute import Executed
 from hpcluq.ensemble.recipe import LARGEST_BATCH
 from hpcluq.ensemble.simulate import Simulated
 from hpcluq.errors import RunError
+from hpcluq.store.files import remove_folder
 
 
 @dataclass(frozen=True)
@@ -37,23 +39,24 @@ def try_members(ensembles: list[Ensemble]) -> Trial:
 
 
 def _try_program(first: Executed, ensembles: list[Ensemble]) -> Trial:
-    """Run member 0 here, and not as a job."""
+    """Run member 0 here, and not as a job. If it fails, its folder stays for the user to look into."""
     model = first.recipe.model
     if model.launch == "jobs":
         model = model.model_copy(update={"launch": "worker", "launcher": None})
-    with TemporaryDirectory(prefix="hpcluq-check-", dir=Path.cwd()) as root:
-        recipe = replace(first.recipe, model=model, root=Path(root) / first.name)
+    root = Path(mkdtemp(prefix="hpcluq-check-", dir=Path.cwd()))
+    with ExitStack() as clean_up:
+        clean_up.callback(remove_folder, root)
+        recipe = replace(first.recipe, model=model, root=root / first.name)
         recipe.shared.make()
         began = time.monotonic()
         output = recipe.output(0, first.parameters[0])
         seconds = time.monotonic() - began
+        if isinstance(output, str):
+            clean_up.pop_all()
+            raise RunError(f"The trial member failed: {output}\nDelete {root.name} when you have looked into it.")
         folder_bytes = sum(path.lstat().st_size for path in recipe.root.rglob("*"))
-    if isinstance(output, str):
-        raise RunError(f"The trial member failed: {output}")
     shown = [
-        replace(ensemble, times=output.times, channel_count=len(output.channels))
-        if isinstance(ensemble, Executed)
-        else ensemble
+        ensemble.with_axes(output.times, output.channels) if isinstance(ensemble, Executed) else ensemble
         for ensemble in ensembles
     ]
     return Trial(shown, seconds, folder_bytes if model.keep == "all" else 0)

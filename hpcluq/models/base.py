@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Annotated, Any, Protocol, Self
 
 import numpy as np
-from pydantic import BeforeValidator, Field, PositiveFloat, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, TypeAdapter, field_validator, model_validator
 
 from hpcluq.errors import InputError
 from hpcluq.models.batch import Batch
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.section import File, Section, file_digest
+from hpcluq.section import File, Section, Time, file_digest
 
 MOST_TIMES = 10_000_000
 LONGEST_MESSAGE = 500  # characters of an exception, as each failed member's reason is stored
@@ -42,8 +42,8 @@ class Runner(Protocol):
 
 
 class TimeRange(Section):
-    start: float
-    stop: float
+    start: Time
+    stop: Time
     count: int = Field(ge=2, le=MOST_TIMES)
 
     @model_validator(mode="after")
@@ -58,9 +58,10 @@ def _range_or_list(times: object) -> TimeRange | list[float]:
         return TimeRange.model_validate(times)
     if not isinstance(times, list | tuple | np.ndarray) or len(times) == 0:
         raise ValueError("give { start = ..., stop = ..., count = ... } or a list of times")
-    if not (np.diff(np.asarray(times, float)) > 0).all():
+    numbers = TypeAdapter(list[Time]).validate_python(list(times))
+    if not (np.diff(numbers) > 0).all():
         raise ValueError("the times must strictly increase")
-    return list(times)
+    return numbers
 
 
 Times = Annotated[TimeRange | list[float], BeforeValidator(_range_or_list)]

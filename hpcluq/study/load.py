@@ -51,6 +51,8 @@ def _explain(problem: ErrorDetails, table: object) -> str:
 
 def _written_keys(location: Sequence[str | int], table: object) -> list[str]:
     """Pydantic's location also holds the names of union branches, which the file does not."""
+    if location and location[0] == "model":  # Its branch is its kind, and "function" is the name of a key too.
+        location = [location[0], *location[2:]]
     keys = []
     for key in location:
         entries = dict(enumerate(table)) if isinstance(table, list) else table

@@ -69,10 +69,14 @@ def _collect_from_now_on() -> None:
     gc.enable()
 
 
+class _Interrupt(KeyboardInterrupt):
+    """If KeyboardInterrupt itself passes through an `exec`, as in many imports, Python exits by SIGINT regardless."""
+
+
 def _stop(received: int, _: object) -> None:
     for number in STOP_SIGNALS:  # Launchers deliver a signal more than once, and the clean-up must not be cut short.
         signal.signal(number, lambda *_: None)
-    raise OutOfTime if received == signal.SIGUSR1 else KeyboardInterrupt
+    raise OutOfTime if received == signal.SIGUSR1 else _Interrupt
 
 
 @contextmanager

@@ -9,7 +9,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hpcluq.cluster.forking import IMPORTS_VARIABLE
+from hpcluq.cluster.forking import DRIVER_VARIABLE, IMPORTS_VARIABLE
 
 EVERY_WORKERS_IMPORTS = (
     "distributed",
@@ -21,7 +21,7 @@ EVERY_WORKERS_IMPORTS = (
     "hpcluq.models.programs.external",
     "hpcluq.models.function",
 )
-PATIENCE_SECONDS = 5.0  # The driver may have been killed, or its model may be waiting on this server for a fork.
+PATIENCE_SECONDS = 5.0  # The driver may be loading a model that itself waits on this server for a fork.
 LOOK_SECONDS = 0.005
 
 
@@ -57,9 +57,10 @@ def _warm_up_dask() -> None:
 def _studys_imports() -> list[str]:
     """The first line of the driver's file, once it is whole. The file is gone if the run needed no workers."""
     path = Path(os.environ.pop(IMPORTS_VARIABLE, ""))
+    driver = os.environ.pop(DRIVER_VARIABLE, "")
     deadline = time.monotonic() + PATIENCE_SECONDS
     with suppress(OSError):
-        while time.monotonic() < deadline:
+        while time.monotonic() < deadline and str(os.getppid()) == driver:
             line, ended, _ = path.read_text().partition("\n")
             if ended:
                 return line.split()

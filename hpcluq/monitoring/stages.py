@@ -1,8 +1,7 @@
 """Judge each channel in each window, and pick the best few one at a time, each given those before it."""
 
-from dataclasses import dataclass
-from functools import partial, reduce
-from operator import add
+from functools import partial
+from itertools import product
 
 import numpy as np
 
@@ -14,7 +13,8 @@ from hpcluq.engine.stage import Stage
 from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.errors import InputError, RunError
 from hpcluq.models.predictor import Predictor
-from hpcluq.monitoring.maths.information import Measurement, variance_removed
+from hpcluq.monitoring.maths.choice import Choice, choose
+from hpcluq.monitoring.maths.information import Measurement, Samples
 from hpcluq.monitoring.section import MonitoringSection
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.designs import stream
@@ -24,35 +24,6 @@ from hpcluq.store.group import Layout
 NAME = "monitoring"
 MOST_DRAWS = 4096
 MOST_PAIRS = 20_000
-PAIRS_A_TASK = 16  # Each task draws the series again, so it should have some work to show for that.
-MOST_TASKS = 32
-
-Pair = tuple[int, int]  # (channel, window)
-
-
-@dataclass(frozen=True)
-class Candidates:
-    """What a task needs to judge any pairs."""
-
-    predictor: Predictor
-    parameters: Floats  # (draw, parameter)
-    noise: Floats  # (channel,)
-    windows: list[slice]
-    seed: int
-
-    def judge(self, pairs: list[Pair], chosen: list[Pair]) -> Floats:
-        """The share of each parameter's variance that each pair removes with the chosen ones: (pair, parameter)."""
-        draws = series_draws(self.predictor, self.parameters, stream(self.seed, NAME))
-        if len(draws.series) < len(self.parameters) / 2:
-            raise RunError(f"The model fails for {draws.failed_share:.0%} of the draws, so no gauge can be judged.")
-
-        def measure(pair: Pair) -> Measurement:
-            channel, window = pair
-            outputs = np.nan_to_num(draws.series[:, self.windows[window], channel].astype(float))
-            return Measurement.of(outputs / self.noise[channel], stream(self.seed, NAME, str(pair)))
-
-        known = [reduce(add, map(measure, chosen))] if chosen else []
-        return np.array([variance_removed(reduce(add, known, measure(pair)), draws.parameters) for pair in pairs])
 
 
 def measurement_noise(section: MonitoringSection, inputs: Inputs) -> float | list[float]:
@@ -104,17 +75,9 @@ def _choose(section: MonitoringSection, inputs: Inputs, distribution: str, job: 
         job.store, distribution, inputs.initial, affordable_draws(predictor, MOST_DRAWS), job.seed
     )
     slices = window_slices(predictor.times, windows)
-    candidates = Candidates(predictor, parameters, np.resize(noise, ensemble.channel_count), slices, job.seed)
-
-    pairs = [(channel, window) for channel in range(ensemble.channel_count) for window in range(len(windows))]
-    alone = _judge(job, candidates, pairs, [])
-    chosen: list[Pair] = []
-    together = []
-    while pairs and len(chosen) < section.choose:
-        shares = _judge(job, candidates, pairs, chosen) if chosen else alone
-        best = int(shares.mean(axis=1).argmax())
-        chosen.append(pairs.pop(best))
-        together.append(shares[best])
+    noises = np.resize(noise, ensemble.channel_count)
+    choice = job.submit(NAME, _judge, predictor, parameters, noises, slices, section.choose, job.seed).result()
+    chosen = [divmod(index, len(windows)) for index in choice.chosen]
 
     channels = predictor.channels
     variables = {
@@ -123,16 +86,23 @@ def _choose(section: MonitoringSection, inputs: Inputs, distribution: str, job: 
         "parameter": (("parameter",), ensemble.names),
         "window_start": (("window",), [start for start, _ in windows]),
         "window_stop": (("window",), [stop for _, stop in windows]),
-        "information": (("channel", "window", "parameter"), alone.reshape(len(channels), len(windows), -1)),
+        "information": (("channel", "window", "parameter"), choice.alone.reshape(len(channels), len(windows), -1)),
         "chosen_channel": (("choice",), [channels[channel] for channel, _ in chosen]),
         "chosen_window": (("choice",), [window for _, window in chosen]),
-        # More data never tell less, so an estimate that falls is raised to the one before it.
-        "chosen_information": (("choice", "parameter"), np.maximum.accumulate(together)),
+        "chosen_information": (("choice", "parameter"), choice.together),
     }
     return Layout(variables, {"distribution": distribution})
 
 
-def _judge(job: Job, candidates: Candidates, pairs: list[Pair], chosen: list[Pair]) -> Floats:
-    size = max(PAIRS_A_TASK, len(pairs) // MOST_TASKS)
-    tasks = [(pairs[start : start + size], chosen) for start in range(0, len(pairs), size)]
-    return np.vstack(job.map(NAME, candidates.judge, tasks))
+def _judge(
+    predictor: Predictor, parameters: Floats, noise: Floats, windows: list[slice], count: int, seed: int
+) -> Choice:
+    """The candidates are each channel's windows in turn. One task judges them all, so the series are drawn once."""
+    draws = series_draws(predictor, parameters, stream(seed, NAME))
+    if len(draws.series) < len(parameters) / 2:
+        raise RunError(f"The model fails for {draws.failed_share:.0%} of the draws, so no gauge can be judged.")
+    candidates = []
+    for channel, window in product(range(len(noise)), range(len(windows))):
+        outputs = np.nan_to_num(draws.series[:, windows[window], channel].astype(float))
+        candidates.append(Measurement.of(outputs / noise[channel], stream(seed, NAME, str((channel, window)))))
+    return choose(candidates, Samples.of(draws.parameters), count)

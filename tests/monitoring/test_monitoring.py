@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 from hpcluq import InputError
-from hpcluq.monitoring.maths.information import Measurement, variance_removed
+from hpcluq.monitoring.maths.choice import choose
+from hpcluq.monitoring.maths.information import Measurement, Samples, variance_removed
 
 NORMAL = {"distribution": "normal", "mean": 0, "std": 1}
 
@@ -20,21 +21,36 @@ def test_a_linear_gaussian_model_gives_the_exact_share(seed, parameters, times):
     slopes = rng.normal(0, 0.5, (parameters, times))
     values = rng.standard_normal((4096, parameters))
     exact = 1 - np.linalg.inv(np.eye(parameters) + slopes @ slopes.T).diagonal()
-    np.testing.assert_allclose(variance_removed(Measurement.of(values @ slopes, rng), values), exact, atol=0.05)
+    np.testing.assert_allclose(
+        variance_removed(Measurement.of(values @ slopes, rng), Samples.of(values)), exact, atol=0.05
+    )
 
 
 def test_an_even_response_tells_the_size_and_not_the_sign():
     rng = np.random.default_rng(0)
     values = rng.uniform(-1, 1, (4096, 1))
     values = np.hstack([values, np.abs(values), rng.random((4096, 1))])
-    shares = variance_removed(Measurement.of(1000 * values[:, :1] ** 2, rng), values)
+    shares = variance_removed(Measurement.of(1000 * values[:, :1] ** 2, rng), Samples.of(values))
     np.testing.assert_allclose(shares, [0, 1, 0], atol=0.03)
 
 
 def test_copies_of_a_draw_do_not_give_it_away():
     rng = np.random.default_rng(0)
     values = np.repeat(rng.random((200, 2)), 20, axis=0)[rng.permutation(4000)]
-    assert variance_removed(Measurement.of(1e5 * values[:, :1], rng), values)[1] < 0.05
+    assert variance_removed(Measurement.of(1e5 * values[:, :1], rng), Samples.of(values))[1] < 0.05
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_among_many_candidates_each_choice_is_as_good_as_the_exact_one(seed):
+    rng = np.random.default_rng(seed)
+    slopes = rng.normal(0, 1, (120, 5, 1))
+    values = rng.standard_normal((2048, 5))
+    choice = choose([Measurement.of(values @ slope, rng) for slope in slopes], Samples.of(values), 4)
+    precision = np.eye(5)
+    for index in choice.chosen:
+        shares = [1 - np.linalg.inv(precision + slope @ slope.T).diagonal().mean() for slope in slopes]
+        assert shares[index] > max(shares) - 0.015
+        precision += slopes[index] @ slopes[index].T
 
 
 def gauges(**monitoring):

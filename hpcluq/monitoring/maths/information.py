@@ -19,7 +19,9 @@ from hpcluq.numerics.arrays import Floats, Ints, blocks
 FAINTEST = 0.003  # A direction in which samples differ by less, in variances of the noise, tells nothing.
 MOST_DIRECTIONS = 32  # Smooth outputs of a few parameters need far fewer.
 TRIALS = 1024  # Samples that stand in for observations. A share is then good to about 0.02.
-TILE = 64  # Trials whose weights are held at once, so that they stay in the cache.
+TILE = 32  # Trials whose weights are held at once, so that they stay in the cache.
+MOST_SINGLE = 1e5  # Log-likelihoods up to this size are good to 0.01 in single precision, which is twice as quick.
+LEAST_LOG = -60.0  # Underflow is slow.
 
 
 @dataclass(frozen=True)
@@ -54,43 +56,58 @@ def _principal_axes(centred: Floats) -> Floats:
     return axes[lengths**2 > FAINTEST * len(centred)][:MOST_DIRECTIONS].T
 
 
-def variance_removed(measurement: Measurement, parameters: Floats) -> Floats:
-    """From 0 to 1, shape (parameter,). `parameters` has shape (sample, parameter), and equal weights."""
+@dataclass(frozen=True)
+class Samples:
+    """Equally weighted draws of the parameters, whose first stand in for the truth in the trials."""
+
+    scores: Floats  # (sample, parameter), standardised
+    twins: list[
+        tuple[Ints, Ints]
+    ]  # For each tile of trials: the (trial, sample) places that hold one and the same draw.
+
+    @classmethod
+    def of(cls, parameters: Floats) -> "Samples":
+        spread = parameters.std(axis=0)
+        scores = (parameters - parameters.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+        draw = np.unique(parameters, axis=0, return_inverse=True)[1]
+        tiles = blocks(min(TRIALS, len(draw)), TILE)
+        return cls(scores, [np.divmod(np.flatnonzero(draw[rows, None] == draw), len(draw)) for rows in tiles])
+
+
+def variance_removed(measurement: Measurement, samples: Samples, trials: int = TRIALS) -> Floats:
+    """From 0 to 1, shape (parameter,). `trials` is a multiple of TILE."""
     signal = measurement.signal
+    scores = samples.scores
     if signal.shape[1] == 0:
-        return np.zeros(parameters.shape[1])
-    spread = parameters.std(axis=0)
-    scores = (parameters - parameters.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+        return np.zeros(scores.shape[1])
     covariance = signal.T @ scores / len(signal)
     slopes = np.linalg.solve(signal.T @ signal / len(signal) + np.eye(signal.shape[1]), covariance)
     linear_share = (covariance * slopes).sum(axis=0)  # In closed form, so that it has no sampling noise of its own.
 
-    trials = len(measurement.noise)
-    observed = signal[:trials] + measurement.noise
-    values = np.hstack([scores, signal @ slopes])
-    twins = np.unique(parameters, axis=0, return_inverse=True)[1]
-    weighted, weighted_linear = np.hsplit(_weighted_means(observed, signal, values, twins), 2)
-    linear = observed @ slopes
-    errors = [
-        ((guess - scores[:trials]) ** 2).mean(axis=0)
-        for guess in (linear, weighted, weighted + linear - weighted_linear)
-    ]
+    observed = signal[:trials] + measurement.noise[:trials]
+    weighted, weighted_signal = _weighted_means(observed, signal, samples)
+    guesses = observed @ slopes, weighted, weighted + (observed - weighted_signal) @ slopes
+    errors = [((guess - scores[: len(observed)]) ** 2).mean(axis=0) for guess in guesses]
     # As a ratio to the regression's error on the same trials, which cancels most of their luck.
     gain = np.min(errors, axis=0) / np.maximum(errors[0], np.finfo(float).tiny)
-    return np.where(spread > 0, np.clip(1 - (1 - linear_share) * gain, 0, 1), 0.0)
+    return np.where(scores.any(axis=0), np.clip(1 - (1 - linear_share) * gain, 0, 1), 0.0)
 
 
-def _weighted_means(observed: Floats, signal: Floats, values: Floats, twins: Ints) -> Floats:
-    """The mean of `values` under each observation's likelihood.
+def _weighted_means(observed: Floats, signal: Floats, samples: Samples) -> list[Floats]:
+    """The means of the scores and of the signal, under each observation's likelihood.
 
-    Observation j came from sample j. That is left out, with any copies of it: those that share its entry in `twins`.
+    Observation j came from sample j. That is left out, with any copies of it.
     """
-    half_squares = 0.5 * (signal**2).sum(axis=1)
-    means = np.empty((len(observed), values.shape[1]))
-    for rows in blocks(len(observed), TILE):
-        logs = observed[rows] @ signal.T - half_squares
-        logs[twins[rows, None] == twins] = np.finfo(np.float32).min
+    half_squares = 0.5 * np.einsum("sd,sd->s", signal, signal)
+    precision = np.float32 if half_squares.max() < MOST_SINGLE else np.float64
+    terms = np.vstack([signal.T, -half_squares], dtype=precision)
+    factors = np.column_stack([observed, np.ones(len(observed))]).astype(precision)
+    values = np.vstack([samples.scores.T, signal.T, np.ones(len(signal))], dtype=precision)
+    sums = np.empty((len(observed), len(values)))
+    for rows, twins in zip(blocks(len(observed), TILE), samples.twins, strict=False):
+        logs = factors[rows] @ terms
+        logs[twins] = np.finfo(np.float32).min
         logs -= logs.max(axis=1, keepdims=True)
-        weights = np.exp(np.maximum(logs, -60.0), dtype=np.float32)  # Underflow is slow.
-        means[rows] = weights @ values / weights.sum(axis=1, keepdims=True)
-    return means
+        np.maximum(logs, LEAST_LOG, out=logs)
+        sums[rows] = np.exp(logs, out=logs) @ values.T
+    return np.hsplit(sums[:, :-1] / sums[:, -1:], [samples.scores.shape[1]])

@@ -21,5 +21,6 @@ class Answer:
     effective_size: float
     information: Floats | None = None  # (parameter,), in a population
     population: Population | None = None
+    best_fits: Floats | None = None  # (used series, parameter): each series' own, whatever the population is
     members: Ints | None = None  # (used series, draw): which members the draws are, if they are
     variables: Variables = field(default_factory=dict)  # More for the store.

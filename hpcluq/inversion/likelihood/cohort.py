@@ -11,7 +11,7 @@ from hpcluq.inversion.likelihood.maths.noise import Noise, Whitener
 from hpcluq.inversion.likelihood.maths.observations import Interpolation
 from hpcluq.inversion.likelihood.problem import Problem, changed
 from hpcluq.models.predictor import Predictor
-from hpcluq.numerics.arrays import Floats, Ints, blocks
+from hpcluq.numerics.arrays import Floats, Mask, blocks
 
 DIFFERENCE = 1e-4  # The step of a finite difference, in normal scores. It is far above a solver's tolerance.
 
@@ -21,9 +21,8 @@ class _Batch:
     """Some series whose outputs fit in memory together."""
 
     series: slice
-    values: Ints
-    owners: Ints  # of those values, counted within the batch
-    interpolation: Interpolation
+    values: Mask | slice
+    interpolation: Interpolation  # from all their outputs
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,14 @@ class Cohort:
     def of(cls, problem: Problem, predictor: Predictor, noise: Noise) -> "Cohort":
         observations = problem.observations
         interpolation = problem.interpolation(predictor.times)
-        size = problem.batch_size(predictor)
+        point_size = len(predictor.times) * (observations.outputs.max() + 1)
         batches = []
-        for series in blocks(observations.series_count, size):
-            values = np.flatnonzero((observations.series >= series.start) & (observations.series < series.stop))
-            batches.append(
-                _Batch(series, values, observations.series[values] - series.start, interpolation.of_values(values))
-            )
+        for series in blocks(observations.series_count, problem.batch_size(predictor)):
+            values: Mask | slice = slice(None)
+            if series.stop - series.start < observations.series_count:
+                values = (observations.series >= series.start) & (observations.series < series.stop)
+            owners = observations.series[values] - series.start
+            batches.append(_Batch(series, values, interpolation.of_values(values).owned_by(owners, point_size)))
         modes = np.empty((0, len(observations)))
         if predictor.error is not None:
             modes = Interpolation.to(observations, predictor.times).of_each(predictor.error.modes)
@@ -55,56 +55,65 @@ class Cohort:
     def with_noise(self, noise: Noise) -> "Cohort":
         return replace(self, noise=noise)
 
+    def of_series(self, kept: Mask) -> "Cohort":
+        if kept.all():
+            return self
+        problem = self.problem.with_observations(self.problem.observations.of_series(kept))
+        return Cohort.of(problem, self.predictor, self.noise)
+
     def predict(self, scores: Floats) -> tuple[Floats, Floats]:
         """The predicted values (value,), and the variance of the error's modes (series, mode)."""
-        observations = self.problem.observations
         parameters = self.problem.initial.parameters(scores)
-        predicted = np.empty(len(observations))
+        if len(self.batches) == 1:
+            return self._predict(self.batches[0], parameters)
+        predicted = np.empty(len(self.problem.observations))
         variance = np.empty((len(scores), len(self.modes)))
         for batch in self.batches:
-            covariates = observations.covariates[batch.series] if observations.covariates.size else None
-            prediction = self.predictor.predict(parameters[batch.series], covariates)
-            predicted[batch.values] = batch.interpolation.of_own(prediction.series, batch.owners)
-            variance[batch.series] = prediction.mode_variance
+            predicted[batch.values], variance[batch.series] = self._predict(batch, parameters)
         return predicted, variance
+
+    def _predict(self, batch: _Batch, parameters: Floats) -> tuple[Floats, Floats]:
+        observations = self.problem.observations
+        covariates = observations.covariates[batch.series] if observations.covariates.size else None
+        prediction = self.predictor.predict(parameters[batch.series], covariates)
+        series = prediction.series[:, :, : observations.outputs.max() + 1]
+        return batch.interpolation.of_all(series), prediction.mode_variance
 
     def log_likelihood(self, scores: Floats) -> Floats:
         """Of each series, up to a constant that depends on the noise."""
         return self.judge(*self.predict(scores))[0]
 
     def judge(self, predicted: Floats, variance: Floats) -> tuple[Floats, Floats]:
-        """The log likelihoods (series,), and the whitened residuals (value,)."""
+        """The log likelihoods (series,), and the residuals (value,)."""
         observations = self.problem.observations
-        errors = self.problem.errors
         with np.errstate(all="ignore"):
-            residuals, log_factors = errors.compare(observations.value, predicted, self._dispersion)
-            whitened = self._whitener(residuals - self._offset)
-            total = -0.5 * observations.sum_by_series(whitened * whitened)
+            residuals, log_factors = self.problem.errors.compare(observations.value, predicted, self._dispersion)
+            total = -0.5 * self._whitener.squares_by_series(residuals)
             if log_factors is not None:
                 total += observations.sum_by_series(log_factors)
             if len(self.modes):
                 amplitudes = Amplitudes.of(self._gram, variance)
-                explained = amplitudes.explained(observations.products_by_series(self._whitened_modes, whitened[None]))
+                explained = amplitudes.explained(self._projections(residuals))
                 total += 0.5 * explained[:, 0, 0] - amplitudes.half_log_determinant
-        return np.where(np.isfinite(total), total, -np.inf), whitened
+        return np.where(np.isfinite(total), total, -np.inf), residuals
 
     def linearise(self, scores: Floats) -> Sites:
         """By forward differences, with Gauss and Newton's curvature. A series that can't be linearised is flat."""
         observations = self.problem.observations
         predicted, variance = self.predict(scores)
-        log_likelihood, whitened = self.judge(predicted, variance)
+        log_likelihood, residuals = self.judge(predicted, variance)
         jacobian = np.empty((scores.shape[1], len(observations)))
         gradient = np.empty_like(scores)
         with np.errstate(all="ignore"):
             for column, step in enumerate(DIFFERENCE * np.eye(scores.shape[1])):
                 moved_likelihood, moved = self.judge(*self.predict(scores + step))
-                jacobian[column] = (moved - whitened) / DIFFERENCE
+                jacobian[column] = self._whitener(moved - residuals)
                 gradient[:, column] = (moved_likelihood - log_likelihood) / DIFFERENCE
-            curvature = observations.products_by_series(jacobian, jacobian)
+            curvature = observations.products_by_series(jacobian, jacobian) / DIFFERENCE**2
             diagonal = np.arange(scores.shape[1])
             rounding = 1e-10 * curvature[:, diagonal, diagonal]
             if len(self.modes):
-                overlap = observations.products_by_series(self._whitened_modes, jacobian)
+                overlap = observations.products_by_series(self._whitened_modes, jacobian) / DIFFERENCE
                 curvature -= Amplitudes.of(self._gram, variance).explained(overlap)
             curvature[:, diagonal, diagonal] += rounding
             gradient += 0.5 * DIFFERENCE * curvature[:, diagonal, diagonal]  # A forward difference's own bias.
@@ -118,12 +127,17 @@ class Cohort:
         if self.predictor.error is None:
             return predicted
         observations = self.problem.observations
-        _, whitened = self.judge(predicted, variance)
-        projections = observations.products_by_series(self._whitened_modes, whitened[None])[..., 0]
+        residuals = self.problem.errors.residuals(observations.value, predicted, self._dispersion)
+        projections = self._projections(residuals)[..., 0]
         amplitudes = Amplitudes.of(self._gram, variance).draw(projections, rng)
         return changed(
             predicted, np.einsum("vk,kv->v", amplitudes[observations.series], self.modes), self.predictor.error
         )
+
+    def _projections(self, residuals: Floats) -> Floats:
+        """On the predictor's modes, shape (series, mode, 1)."""
+        whitened = self._whitener(residuals - self._offset)
+        return self.problem.observations.products_by_series(self._whitened_modes, whitened[None])
 
     @cached_property
     def _whitener(self) -> Whitener:
@@ -131,11 +145,14 @@ class Cohort:
 
     @cached_property
     def _offset(self) -> Floats:
-        return self.noise.offset[self.problem.observations.channel]
+        return self.problem.observations.by_value(self.noise.offset)
 
     @cached_property
-    def _dispersion(self) -> Floats:
-        return self.noise.dispersion[self.problem.observations.channel]
+    def _dispersion(self) -> Floats | float:
+        dispersion = self.noise.dispersion
+        if (dispersion == dispersion[0]).all():
+            return float(dispersion[0])
+        return self.problem.observations.by_value(dispersion)
 
     @cached_property
     def _whitened_modes(self) -> Floats:

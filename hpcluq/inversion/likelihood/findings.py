@@ -33,7 +33,8 @@ MOST_AT_EDGE = 0.1  # of a population's series
 MOST_LEFT_OUT = 0.2
 MOST_POINTS = 1500  # Members, and draws, that are searched for neighbours.
 NEIGHBOURS = 10
-BESIDE_FAILURES = 0.3  # It is unsound if the updated density beside failures is over this share of the initial one.
+BESIDE_FAILURES = 0.3  # It is unsound if the updated density beside failures is over this share of the initial one,
+FITS_BESIDE_FAILURES = 0.04  # or if this share of the best fits' neighbours failed, which noise seldom brings about.
 
 NOTHING_FITS = Finding(
     "No parameters that were tried can give the observations.",
@@ -254,8 +255,8 @@ def edge_findings(problem: Problem, names: list[str], answer: Answer) -> Iterato
             )
 
 
-def failure_findings(predicted: Members, problem: Problem, draws: Floats) -> Iterator[Finding]:
-    """Where the model fails there are no draws, whatever the data say. `draws` is (draw, parameter)."""
+def failure_findings(predicted: Members, problem: Problem, answer: Answer) -> Iterator[Finding]:
+    """Where the model fails there are no draws, whatever the data say."""
     failed = predicted.status() != DONE
     place = clustering(predicted, failed) if failed.any() else None
     if not place:
@@ -268,8 +269,12 @@ def failure_findings(predicted: Members, problem: Problem, draws: Floats) -> Ite
         nearest = np.argsort(squared_distances(points, members), axis=1)[:, :NEIGHBOURS]
         return float(failed[nearest].mean())
 
-    points = problem.initial.scores(draws[at_most(np.arange(len(draws)), MOST_POINTS)])
-    if failing_neighbours(points) > BESIDE_FAILURES * failing_neighbours(members[~failed]):
+    draws = answer.draws.reshape(-1, members.shape[1])
+    limit = BESIDE_FAILURES * failing_neighbours(members[~failed])
+    is_beside = failing_neighbours(problem.initial.scores(draws[at_most(np.arange(len(draws)), MOST_POINTS)])) > limit
+    if answer.best_fits is not None:  # Series that lie beyond may gather in a narrow component, short of the failures.
+        is_beside |= failing_neighbours(problem.initial.scores(answer.best_fits)) > max(limit, FITS_BESIDE_FAILURES)
+    if is_beside:
         sentence = f"Members without a usable series {place}, so the updated density is wrongly low there."
         yield Finding(sentence, "Mend the model there, or narrow the initial distribution.", sound=False)
 

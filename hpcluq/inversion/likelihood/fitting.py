@@ -15,6 +15,7 @@ from hpcluq.inversion.likelihood import findings, sampling, weighing
 from hpcluq.inversion.likelihood.answer import Answer
 from hpcluq.inversion.likelihood.description import Fit, fit_variables, noise_variables
 from hpcluq.inversion.likelihood.maths.tempering import Swarm
+from hpcluq.inversion.likelihood.population import Progress, Rounds
 from hpcluq.inversion.likelihood.reading import Reading, read_problem
 from hpcluq.inversion.likelihood.record import RecordLikelihood
 from hpcluq.inversion.likelihood.resolution import blind_stretches
@@ -77,9 +78,12 @@ def _fit(job: Job, stage: Stage, reading: Reading, predictor: Predictor | None) 
         answer = weighing.weigh(problem, predicted_runs(results), job.seed, partial(job.map, GROUP))
         return job.submit(GROUP, _layout, results, reading, answer, None).result()
     if problem.is_record:
-        likelihood, swarm = sampling.run_sampler(job, problem, predictor, dict(stage.settings), stage.inputs)
+        likelihood, swarm = sampling.run_sampler(job, stage, problem, predictor)
         return job.submit(GROUP, _describe_record, results, reading, likelihood, swarm, job.seed).result()
-    return job.submit(GROUP, _sample_population, results, reading, predictor, job.seed).result()
+    settled = sampling.settle_population(job, stage, problem, predictor)
+    if settled is None:
+        return _withheld(findings.NOTHING_FITS)
+    return job.submit(GROUP, _describe_population, results, reading, *settled).result()
 
 
 def _describe_record(
@@ -93,8 +97,8 @@ def _describe_record(
     return _layout(results, reading, sampling.record_answer(likelihood, swarm, seed), likelihood.predictor)
 
 
-def _sample_population(results: Results, reading: Reading, predictor: Predictor, seed: int) -> Layout:
-    return _layout(results, reading, sampling.population_answer(reading.problem, predictor, seed), predictor)
+def _describe_population(results: Results, reading: Reading, rounds: Rounds, progress: Progress) -> Layout:
+    return _layout(results, reading, sampling.population_answer(rounds, progress, reading.is_whole), rounds.predictor)
 
 
 def _withheld(obstacle: Finding) -> Layout:
@@ -134,7 +138,7 @@ def _layout(results: Results, reading: Reading, answer: Answer | None, predictor
             *findings.fit_findings(reading, answer, fit, is_exact=predictor is None or predictor.error is None),
             *findings.confounding_findings(names, answer),
             *findings.edge_findings(problem, names, answer),
-            *findings.failure_findings(predicted, problem, answer.draws.reshape(-1, len(names))),
+            *findings.failure_findings(predicted, problem, answer),
         ]
     attributes = {
         "withheld": int(obstacle is not None),
@@ -160,11 +164,7 @@ def _draw_variables(reading: Reading, answer: Answer) -> Variables:
         "draws": (("used", "draw", "parameter"), answer.draws),
         "outlying": (("outlying",), reading.rows[~answer.used]),
         "information": (("parameter",), answer.information),
-        "basis": (("own_parameter", "direction"), answer.population.basis),
-        "component_weight": (("component",), answer.population.seen.weights),
-        "component_mean": (("component", "direction"), answer.population.seen.means),
-        "component_covariance": (("component", "direction", "other_direction"), answer.population.seen.covariances),
-        "typical_noise": (("noise_field", "channel"), answer.noise.typical().as_array()),
+        **sampling.population_variables(answer.population, answer.noise.typical()),
     }
     if answer.members is not None:
         variables["drawn_member"] = ("used", "draw"), answer.members

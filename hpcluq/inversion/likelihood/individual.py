@@ -11,13 +11,13 @@ from hpcluq.engine.stage import Stage
 from hpcluq.inversion.likelihood import population as chains
 from hpcluq.inversion.likelihood import search, weighing
 from hpcluq.inversion.likelihood.cohort import Cohort
-from hpcluq.inversion.likelihood.description import LEVELS
 from hpcluq.inversion.likelihood.fitting import GROUP, Source, predicted_runs
-from hpcluq.inversion.likelihood.maths.mixture import Mixture
-from hpcluq.inversion.likelihood.maths.noise import Noise
+from hpcluq.inversion.likelihood.maths.intervals import Spread
 from hpcluq.inversion.likelihood.maths.population import Population
+from hpcluq.inversion.likelihood.maths.scores import NormalScores
 from hpcluq.inversion.likelihood.problem import Problem
 from hpcluq.inversion.likelihood.reading import Reader, read_problem
+from hpcluq.inversion.likelihood.sampling import stored_population
 from hpcluq.inversion.section import InversionSections
 from hpcluq.models.predictor import Predictor
 from hpcluq.numerics.arrays import Floats, Ints, Mask
@@ -60,15 +60,14 @@ class _Others:
         if not len(rows):
             return _Draws(rows, np.zeros(0, bool), np.empty((0, 1, len(self.problem.initial))), None)
         problem = self.problem.with_observations(observations)
-        seen = Mixture(*(group.read(f"component_{name}") for name in ("weight", "mean", "covariance")))
-        population = Population(group.read("basis"), seen)
+        population, noise = stored_population(group)
         if self.predictor is None:
             return self._weighed(problem, population, rows, rng)
 
         fitted = group.read("draws")
         pool = fitted[:POOL, -1]
         pool[:, problem.shared] = np.median(fitted[0][:, problem.shared], axis=0)
-        cohort = Cohort.of(problem, self.predictor, Noise(*group.read("typical_noise")))
+        cohort = Cohort.of(problem, self.predictor, noise)
         used, scores = chains.draw_series(cohort, population, problem.initial.scores(pool), rng)
         parameters = problem.initial.parameters(scores)
         shared_draws = rng.integers(fitted.shape[1], size=scores.shape[:2])
@@ -100,13 +99,13 @@ def estimate_each(sections: InversionSections, inputs: Inputs, source: Source, j
     results = Results.of(job.store)
     observed = results.observed
     reading = read_problem(job.store, sections, inputs)
-    sampled, draws, parameters = fitted.read("draws").shape
+    _, draws, parameters = fitted.read("draws").shape
     if reading.is_whole:
         block = observed.count
         draw = partial(_sampled, fitted)
     else:
         block = len(reading.rows)
-        draws = min(-(-sampled * draws // observed.count), chains.BLOCK_SWEEPS)
+        draws = min(-(-weighing.POPULATION_DRAWS // observed.count), chains.BLOCK_SWEEPS)
         predictor = source.load(job.store)
         scales = None
         if predictor is None:
@@ -128,7 +127,7 @@ def estimate_each(sections: InversionSections, inputs: Inputs, source: Source, j
         "label": (("member",), observed.labels(np.arange(observed.count))),
     }
     layout = Layout(variables, {}, columns, observed.count, block)
-    job.by_blocks(stage, layout, partial(_estimate_block, draw, columns))
+    job.by_blocks(stage, layout, partial(_estimate_block, draw, reading.problem.initial, columns))
 
 
 def _sampled(fitted: Group, rows: Ints) -> _Draws:
@@ -140,7 +139,9 @@ def _sampled(fitted: Group, rows: Ints) -> _Draws:
     return _Draws(np.append(used, outlying), np.arange(len(order)) < len(used), fitted.read("draws")[order], members)
 
 
-def _estimate_block(draw: "partial[_Draws]", columns: dict[str, Column], rows: slice) -> tuple[Arrays, None]:
+def _estimate_block(
+    draw: "partial[_Draws]", initial: NormalScores, columns: dict[str, Column], rows: slice
+) -> tuple[Arrays, None]:
     count = rows.stop - rows.start
     arrays = {name: np.full((count, *column.shape.values()), column.fill) for name, column in columns.items()}
     drawn = draw(np.arange(rows.start, rows.stop))
@@ -150,11 +151,11 @@ def _estimate_block(draw: "partial[_Draws]", columns: dict[str, Column], rows: s
     places = drawn.rows[drawn.used] - rows.start
     parameters = drawn.parameters[drawn.used]
     arrays["mean"][places] = parameters.mean(axis=1)
-    arrays["std"][places] = parameters.std(axis=1, ddof=1)
-    # These plotting positions give an interval that holds 95% even from few draws.
-    quantiles = np.quantile(parameters, LEVELS, axis=1, method="weibull")
-    for name, values in zip(["lower", "median", "upper"], quantiles, strict=True):
-        arrays[name][places] = values
+    arrays["median"][places] = np.median(parameters, axis=1)
+    spread = Spread.of_chains(parameters, initial)
+    arrays["std"][places] = spread.std
+    arrays["lower"][places] = spread.lower
+    arrays["upper"][places] = spread.upper
     kept = slice(-arrays["draws"].shape[1], None)
     arrays["draws"][places] = parameters[:, kept]
     if drawn.members is not None:

@@ -95,7 +95,9 @@ class RecordLikelihood:
 
     @cached_property
     def _batch(self) -> int:
-        return min(self.problem.batch_size(self.predictor), max(1, BATCH_VALUES // len(self.problem.observations)))
+        """A power of two, which fills the SIMD lanes and divides a block of particles."""
+        most = min(self.problem.batch_size(self.predictor), max(1, BATCH_VALUES // len(self.problem.observations)))
+        return 1 << (most - 1).bit_length()
 
     @cached_property
     def _interpolation(self) -> Interpolation:

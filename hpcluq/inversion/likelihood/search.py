@@ -10,14 +10,15 @@ from hpcluq.inversion.likelihood.maths.discrepancy import POISSON
 from hpcluq.inversion.likelihood.maths.errors import Counts
 from hpcluq.inversion.likelihood.maths.noise import Noise
 from hpcluq.inversion.likelihood.maths.pairs import Frame, Quadratics
-from hpcluq.inversion.likelihood.maths.scores import log_standard_normal
 from hpcluq.inversion.likelihood.problem import Problem
-from hpcluq.numerics.arrays import Floats, Mask, blocks
+from hpcluq.numerics.arrays import Floats, Ints, Mask, at_most, blocks
 
 POOL = 2048  # Points of the initial distribution that each series is compared with.
 POOL_WITH_COVARIATES = 96  # Then each comparison is a run of the model.
 FRAME_RUNS = 256
+FAINT = 0.01  # A component with less variance, in that of the noise, can't change which point fits best.
 SAME_MODE = 2.0  # A second start counts as better only if it gains this much log density.
+SPREAD_VALUES = 10_000  # of a channel, which give its spread to about 1%
 OUTLYING = 16.0  # A series is beyond the model if its mean square residual is this many times the usual,
 OUTLYING_SHARE = 0.1  # and its residuals are at least this share of the spread of the observations.
 
@@ -57,15 +58,15 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
     frame = None
     for points in blocks(len(pool), size):
         series = predictor.predict(problem.initial.parameters(pool[points])).series
-        runs = np.isfinite(series[:, :, outputs]).all(axis=(1, 2))
-        if not runs.any():
-            runs = np.isfinite(series).any(axis=(1, 2))  # The model may be undefined only where nobody looked.
+        runs = _usable(series, outputs)
         if not runs.any():
             continue
-        series = tamed(series[runs], problem)
+        if not runs.all():
+            series = series[runs]
+        series = tamed(series, problem)
         if frame is None:
             scale = channel_scale(problem, cohort.noise, series.shape[2])
-            frame = Frame.fit(series, problem.errors, scale)
+            frame = Frame.fit(series, problem.errors, scale, FAINT)
             quadratics = Quadratics.of(frame, predictor.times, problem.observations, cohort.noise)
         with np.errstate(all="ignore"):
             fits = np.nan_to_num(quadratics.log_likelihoods(frame.coordinates(series)), nan=-np.inf)
@@ -75,14 +76,21 @@ def best_of(cohort: Cohort, pool: Floats) -> Floats:
     return scores
 
 
+def _usable(series: Floats, outputs: Ints) -> Mask:
+    """The runs that have all these channels or, as the model may be undefined only where nobody looked, any value."""
+    is_finite = np.isfinite(series)
+    if is_finite.all():
+        return np.ones(len(series), bool)
+    runs = np.asarray(is_finite[:, :, outputs].all(axis=(1, 2)))
+    return runs if runs.any() else np.asarray(is_finite.any(axis=(1, 2)))
+
+
 def tamed(series: Floats, problem: Problem) -> Floats:
     """A few runs that blow up would otherwise take all the principal components."""
-    limit = 100 * np.abs(problem.observations.value).max() or np.inf
+    limit = 100 * problem.observations.largest or np.inf
+    if -limit <= series.min() and series.max() <= limit < np.inf:
+        return series
     return np.clip(np.nan_to_num(series), -limit, limit)
-
-
-def polish(cohort: Cohort, scores: Floats, free: Mask) -> Floats:
-    return descend(cohort.log_likelihood, cohort.linearise, scores, free)
 
 
 def best_fits(cohort: Cohort, rng: np.random.Generator) -> tuple[Cohort, Floats]:
@@ -92,21 +100,17 @@ def best_fits(cohort: Cohort, rng: np.random.Generator) -> tuple[Cohort, Floats]
     """
     dimensions = len(cohort.problem.initial)
     free = np.ones(dimensions, bool)
-    scores = polish(cohort, best_of(cohort, rng.standard_normal((POOL, dimensions))), free)
+    scores = descend(cohort, best_of(cohort, rng.standard_normal((POOL, dimensions))), free).scores
     cohort = _with_fitted_noise(cohort, scores, rng)
 
-    restarts = best_of(cohort, rng.permutation(scores))
-    if (restarts != scores).any():
-        restarts = polish(cohort, restarts, free)
-        with np.errstate(invalid="ignore"):
-            gain = _log_density(cohort, restarts) - _log_density(cohort, scores)
-        scores = np.where((gain > SAME_MODE)[:, None], restarts, scores)
-    scores = polish(cohort, scores, free)
-    return _with_fitted_noise(cohort, scores, rng), scores
-
-
-def _log_density(cohort: Cohort, scores: Floats) -> Floats:
-    return cohort.log_likelihood(scores) + log_standard_normal(scores)
+    sites = descend(cohort, scores, free)
+    restarts = best_of(cohort, rng.permutation(sites.scores))
+    is_new = (restarts != sites.scores).any(axis=1)
+    if is_new.any():
+        second = descend(cohort.of_series(is_new), restarts[is_new], free)
+        is_better = second.log_density > sites.log_density[is_new] + SAME_MODE
+        sites.put(np.flatnonzero(is_new)[is_better], second, is_better)
+    return _with_fitted_noise(cohort, sites.scores, rng), sites.scores
 
 
 def _with_fitted_noise(cohort: Cohort, scores: Floats, rng: np.random.Generator) -> Cohort:
@@ -135,11 +139,10 @@ def misfits(problem: Problem, predicted: Floats) -> Floats:
     spreads = np.ones(len(observations.outputs))
     for channel, values in enumerate(observations.channel_slices):
         if values.stop > values.start:
-            spreads[channel] = (
-                np.ptp(np.quantile(stabilised[values], [0.16, 0.84])) / 2 or stabilised[values].std() or 1
-            )
+            some = stabilised[values][at_most(np.arange(values.stop - values.start), SPREAD_VALUES)]
+            spreads[channel] = np.ptp(np.quantile(some, [0.16, 0.84])) / 2 or stabilised[values].std() or 1
     with np.errstate(all="ignore"):
-        residuals = (stabilised - problem.errors.stabilised(predicted)) / spreads[observations.channel]
+        residuals = (stabilised - problem.errors.stabilised(predicted)) / observations.by_value(spreads)
         squares = observations.sum_by_series(residuals**2) / observations.counts
     return np.where(np.isfinite(squares), squares, np.inf)
 

@@ -54,6 +54,32 @@ def test_the_likelihood_is_the_sum_over_the_grid_of_dense_normal_densities(state
     np.testing.assert_allclose(np.diff(model.log_likelihood(predicted)), np.diff(logsumexp(terms, axis=0)), atol=1e-5)
 
 
+@pytest.mark.parametrize(("errors", "stated"), [("normal", [0.0, 0.7, 3.0]), ("counts", [0.3, 0.0, 0.1])])
+@pytest.mark.parametrize("discrepancy", [False, True])
+def test_channels_with_unlike_grids_add_up_as_they_would_alone(errors, stated, discrepancy):
+    rng = np.random.default_rng(8)
+    series = rng.poisson(20, (2, 30, 3)).astype(float)
+    series[0, 5:20, 1] = np.nan
+    observations = Observations.on_grid(np.arange(30.0), series)
+    predicted = rng.uniform(10, 30, (5, len(observations)))
+    together = NoiseModel.of(observations, ERRORS[errors], np.array(stated), discrepancy).log_likelihood(predicted)
+    for channel, values in enumerate(observations.channel_slices):
+        own = Observations.on_grid(np.arange(30.0), series[:, :, [channel]])
+        alone = NoiseModel.of(own, ERRORS[errors], np.array([stated[channel]]), discrepancy)
+        together -= alone.log_likelihood(predicted[:, values])
+    np.testing.assert_allclose(together, 0, atol=1e-8)
+
+
+@pytest.mark.parametrize("correlated", [0.0, 1.0])
+def test_the_squares_in_one_pass_are_those_of_the_whitened_residuals(correlated):
+    observations = ragged(np.random.default_rng(9))
+    noise = Noise(*np.array([[0.5, correlated, 2.0, 0.3, 0.0, 0.0], [2.0, 0.0, 0.0, -1.0, 0.0, 0.0]]).T)
+    whitener = Whitener(observations, noise)
+    whitened = whitener(observations.value - noise.offset[observations.channel])
+    exact = np.bincount(observations.series, whitened**2)
+    np.testing.assert_allclose(whitener.squares_by_series(observations.value), exact)
+
+
 def test_whitening_inverts_the_covariance():
     observations = ragged(np.random.default_rng(1))
     noise = Noise(*np.array([[0.5, 1.0, 2.0, 0.0, 1.5, 0.0]] * 2).T)

@@ -14,9 +14,13 @@ from inversion.likelihood.formulas import (
     problem,
 )
 from scipy.signal import lfilter
+from scipy.special import softmax
 
 from hpcluq.inversion.likelihood import population
+from hpcluq.inversion.likelihood.maths.intervals import Spread
 from hpcluq.inversion.likelihood.maths.observations import Observations
+from hpcluq.inversion.maths.bootstrap import resample_sources
+from hpcluq.inversion.maths.marginals import Marginal, band
 from hpcluq.models.predictor import ErrorModes
 
 LINE = Formula(line, TIMES)
@@ -141,6 +145,58 @@ def test_series_in_the_wrong_units_are_left_out_and_no_others():
     fitted, draws = fit(model, problem(observed, box((0.5, 2.5), (0.5, 7)), model.times, discrepancy=True))
     assert np.flatnonzero(~fitted.used).tolist() == [3, 50]
     np.testing.assert_allclose(draws.mean(axis=1), truth[fitted.used], atol=0.04)
+
+
+@pytest.mark.parametrize(("memory", "count"), [(0.0, 16), (0.6, 16), (0.8, 48), (0.3, 400)])
+def test_a_short_chains_interval_holds_a_further_draw_as_often_as_it_should(memory, count):
+    rng = np.random.default_rng(10)
+    chains = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(size=(2000, 50 + count, 2)), axis=1)[:, 50:]
+    spread = Spread.of_chains(chains, STANDARD)
+    further = rng.normal(size=(2000, 2))
+    assert ((spread.lower < further) & (further < spread.upper)).mean() == pytest.approx(0.95, abs=0.015)
+    assert np.square(spread.std).mean() == pytest.approx(1, rel=0.06)
+
+
+def test_series_on_a_ridge_that_runs_into_the_bounds_get_their_exact_posteriors():
+    rng = np.random.default_rng(11)
+    model = Formula(lambda times, a, b: a * times + b * times**1.2, TIMES)
+    observed = model.predict(rng.random((150, 2))).series + rng.normal(0, 0.01, (150, 21, 1))
+    case = problem(observed, box((0, 1), (0, 1)), noise=0.01)
+    fitted, draws = fit(model, case)
+
+    grid = np.stack(np.meshgrid(*[(np.arange(200) + 0.5) / 200] * 2), axis=-1).reshape(-1, 2)
+    runs = model.predict(grid).series[..., 0]
+    logs = (observed[..., 0] @ runs.T - 0.5 * np.square(runs).sum(axis=1)) / 0.01**2
+    weights = softmax(logs + fitted.population.log_ratio(case.initial.scores(grid)), axis=1)
+    means = weights @ grid
+    errors = (draws.mean(axis=1) - means) / np.sqrt(weights @ grid**2 - means**2)
+    assert np.sqrt(np.square(errors).mean()) < 0.15  # As many independent draws would give 0.1.
+
+
+def test_a_blind_ridge_between_bounded_parameters_keeps_its_spread():
+    rng = np.random.default_rng(11)
+    observed = rng.random((150, 2)).sum(axis=1, keepdims=True) * TIMES + rng.normal(0, 0.01, (150, 21))
+    _, draws = fit(Formula(lambda times, a, b: (a + b) * times, TIMES), problem(observed, box((0, 1), (0, 1))))
+    assert_matches(pooled(draws) @ [1, -1], 0, np.sqrt(1 / 6), tolerance=0.12)
+
+
+def test_the_bands_hold_the_true_density_and_are_not_needlessly_wide():
+    model = Formula(lambda times, a: a * times, TIMES)
+    grid = np.linspace(0, 1, 101)
+    curves = []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        observed = rng.beta(2, 2, (200, 1)) * TIMES + rng.normal(0, 0.15, (200, 21))
+        case = problem(observed, box((0, 1)), noise=0.15)
+        draws = case.initial.parameters(population.fit(case, model, seed, rough=True).scores)
+        shares = np.full(draws.size, 1 / draws.size)
+        marginal = Marginal.of(draws.ravel(), shares, (0, 1), size=200)
+        replicates = resample_sources(shares, np.repeat(np.arange(200), draws.shape[1]), rng)
+        curves.append([marginal.density(grid), *band(marginal, grid, replicates)])
+    middle, lower, upper = np.swapaxes(curves, 0, 1)
+    truth = 6 * grid * (1 - grid)
+    assert ((lower <= truth) & (truth <= upper)).mean() > 0.9
+    assert 1 < (upper - lower).mean() / (2 * 1.96 * middle.std(axis=0, ddof=1).mean()) < 2.2
 
 
 @pytest.mark.parametrize("count", [2, 4])

@@ -12,7 +12,7 @@ from oscillators import NARROW, oscillators
 from oscillators import TIMES as OSCILLATOR_TIMES
 
 from hpcluq import InputError
-from hpcluq.inversion.likelihood import reading, sampling
+from hpcluq.inversion.likelihood import population, reading, sampling
 from hpcluq.inversion.likelihood.maths import tempering
 
 SHARED = ROOT.parent / "shared"
@@ -89,6 +89,31 @@ def test_one_record_is_exact_whatever_the_workers_and_after_an_interruption(tmp_
     np.testing.assert_array_equal(resumed["updated"].parameters, whole["updated"].parameters)
 
 
+def test_a_population_goes_on_from_its_last_round_to_the_same_draws(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    study = study_of(tmp_path, rng.normal(0.5, 0.1, (40, 1)) * TIMES + rng.normal(0, 0.3, (40, 21)))
+    whole = invert(study, tmp_path, workers=1)
+
+    taken = []
+    advance = population.Rounds.advance
+
+    def interrupted(rounds, progress):
+        taken.append(progress.rounds)
+        if taken == [0, 1]:
+            raise KeyboardInterrupt
+        return advance(rounds, progress)
+
+    monkeypatch.setattr(sampling, "SAVE_SECONDS", -1.0)
+    monkeypatch.setattr(population.Rounds, "advance", interrupted)
+    shutil.rmtree(tmp_path / "out")
+    with pytest.raises(KeyboardInterrupt):
+        invert(study, tmp_path)
+    resumed = invert(study, tmp_path)
+    assert taken[:3] == [0, 1, 1]
+    assert "sampler" not in resumed.children
+    np.testing.assert_array_equal(resumed["updated"].parameters, whole["updated"].parameters)
+
+
 def test_members_alone_get_the_exact_weights_of_one_record(tmp_path):
     a = np.linspace(0, 2, 6000)[:, None]
     tree = invert(recorded(tmp_path, a, a * TIMES, NOISY_SLOPE, TIMES, 0.1, discrepancy="none"), tmp_path)
@@ -125,6 +150,8 @@ def test_series_beyond_the_sample_get_their_own_estimates(tmp_path, monkeypatch,
     own = tree["individual"].isel(parameter=0).to_dataset().drop_isel(member=150)
     scores = (own["mean"] - np.delete(truth, 150)) / own["std"]
     assert scores.std() == pytest.approx(1, abs=0.2)
+    assert ((own["lower"] < np.delete(truth, 150)) & (np.delete(truth, 150) < own["upper"])).mean() > 0.9
+    assert (own["upper"] - own["lower"]).mean() == pytest.approx(2 * 1.96 * own["std"].mean().item(), rel=0.15)
     assert "can't fit 1 of 200 observed series (150)" in tree.attrs["said"]
     assert tree["summary"]["std"][0] == pytest.approx(truth.std(), rel=0.03)
 
@@ -170,6 +197,29 @@ def test_a_population_that_the_model_can_not_reach_is_unsound(tmp_path, function
     tree = invert(study_of(tmp_path, observed, function) | {"predicted": {"members": 300}}, tmp_path)
     assert said in tree.attrs["said"]
     assert not tree["summary"].sound
+
+
+@pytest.mark.parametrize(("truth", "is_beside"), [(0.55, True), (-0.5, False)])
+def test_a_record_beside_failed_members_is_unsound_and_one_far_from_them_is_not(tmp_path, truth, is_beside):
+    study = study_of(tmp_path, NOISY_SLOPE + (truth - 0.9) * TIMES, fragile, noise=0.1, discrepancy="none")
+    tree = invert(study | {"predicted": {"members": 300}}, tmp_path)
+    assert ("wrongly low there" in tree.attrs["said"]) == is_beside
+    assert tree["summary"].sound != is_beside
+
+
+def saturating(times, a):
+    return np.minimum(a, 0.4) * times
+
+
+def test_a_stretch_that_the_data_can_not_tell_apart_is_named_and_keeps_its_probability(tmp_path):
+    rng = np.random.default_rng(6)
+    truth = rng.uniform(-1.5, 1.5, (120, 1))
+    tree = invert(study_of(tmp_path, saturating(TIMES, truth) + rng.normal(0, 0.05, (120, 21)), saturating), tmp_path)
+    summary = tree["summary"].isel(parameter=0)
+    assert summary.blind_from.item() == pytest.approx(0.4, abs=0.15)
+    assert summary.blind_to.item() == pytest.approx(2, abs=0.05)
+    assert summary.blind_probability.item() == pytest.approx((truth > summary.blind_from.item()).mean(), abs=0.04)
+    assert "can't tell a apart" in tree.attrs["said"]
 
 
 def test_an_offset_that_a_parameter_could_stand_for_is_said(tmp_path):

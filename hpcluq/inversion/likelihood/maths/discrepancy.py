@@ -10,13 +10,14 @@ So a sampler sees only the model's parameters, however many channels there are.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from hpcluq.inversion.likelihood.maths.errors import Counts, Errors
 from hpcluq.inversion.likelihood.maths.noise import Noise
 from hpcluq.inversion.likelihood.maths.observations import Observations
-from hpcluq.numerics.arrays import Floats, Ints, blocks
+from hpcluq.numerics.arrays import Floats, Ints
 
 # The prior. Its chances were chosen so that intervals hold the truth whether or not there is a discrepancy.
 CHANCE_OF_CORRELATION = 0.5
@@ -40,7 +41,6 @@ DISPERSIONS = np.geomspace(0.02, 2.0, 11)
 
 LEAST_NOISE = 1e-5  # As a share of the signal. Data without any noise would otherwise give an interval of no width.
 NEGLIGIBLE = 12.0  # A part of the grid whose log probability is this far below the best can be left out.
-TILE = 2**15  # Points of the grid times residuals, to stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -87,23 +87,13 @@ class ChannelModel:
     least_white: float
     grids: tuple[Grid, ...]
 
-    def log_likelihood(self, values: Floats, intervals: Floats, predicted: Floats) -> Floats:
-        """Of each row of `predicted` (point, value), up to a constant."""
-        totals = np.empty((len(self.grids), len(predicted)))
-        for total, grid in zip(totals, self.grids, strict=True):
-            forms = self._forms(grid, values, intervals, predicted)
-            for points in blocks(len(predicted), max(TILE // grid.log_prior.size, 16)):
-                terms = self._log_terms(grid, forms, len(values), points)
-                total[points] = log_sum_exp(terms.reshape(grid.log_prior.size, -1))
-        return log_sum_exp(totals)
-
     def draw(self, values: Floats, intervals: Floats, predicted: Floats, rng: np.random.Generator) -> Noise:
         """A draw from the noise's posterior for each row of `predicted`. The fields have shape (point,)."""
         all_forms = [self._forms(grid, values, intervals, predicted) for grid in self.grids]
         best = np.full(len(predicted), -np.inf)
         fields = np.full((6, len(predicted)), np.nan)
         for grid, forms in zip(self.grids, all_forms, strict=True):
-            terms = self._log_terms(grid, forms, len(values), slice(None)).reshape(grid.log_prior.size, -1)
+            terms = self._log_terms(grid, forms, len(values)).reshape(grid.log_prior.size, -1)
             keys = terms + rng.gumbel(size=terms.shape)  # The largest key is a draw by probability.
             chosen = self._draw_sizes(grid, forms, keys.argmax(axis=0), len(values), rng)
             wins = keys.max(axis=0) > best
@@ -116,7 +106,7 @@ class ChannelModel:
         scores = []
         for grid in self.grids:
             forms = self._forms(grid, values, intervals, predicted)
-            scores.append(self._log_terms(grid, forms, len(values), slice(None)).max(axis=1))
+            scores.append(self._log_terms(grid, forms, len(values)).max(axis=1))
         best = np.vstack(scores).max(axis=0)
         kept = [np.flatnonzero((score >= best - margin).any(axis=1)) for score in scores]
         grids = tuple(grid.of_shapes(shapes) for grid, shapes in zip(self.grids, kept, strict=True) if len(shapes))
@@ -134,11 +124,11 @@ class ChannelModel:
 
         return _Forms(*quadratic_forms(residuals, intervals, grid.power, grid.memory), log_factor)
 
-    def _log_terms(self, grid: Grid, forms: _Forms, count: int, points: slice) -> Floats:
+    def _log_terms(self, grid: Grid, forms: _Forms, count: int) -> Floats:
         """Log of prior times likelihood, shape (shape, offset, point). The offset enters by Woodbury's identity."""
         widening = 1 + grid.offset_power * forms.ones[:, None]
-        terms = (-grid.offset_power / widening)[:, :, None] * np.square(forms.sums[:, None, points])
-        terms += forms.squares[:, None, points]
+        terms = (-grid.offset_power / widening)[:, :, None] * np.square(forms.sums[:, None])
+        terms += forms.squares[:, None]
         if self.white:
             terms *= -0.5 / (self.white * grid.white_share) ** 2
         else:
@@ -148,7 +138,7 @@ class ChannelModel:
             terms *= -0.5 * count
         log_determinant = forms.log_determinant[:, None] + np.log(widening) + 2 * count * np.log(grid.white_share)
         terms += (grid.log_prior - 0.5 * log_determinant)[:, :, None]
-        terms += forms.log_factor[points]
+        terms += forms.log_factor
         return terms
 
     def _draw_sizes(self, grid: Grid, forms: _Forms, nodes: Ints, count: int, rng: np.random.Generator) -> Noise:
@@ -201,10 +191,8 @@ class NoiseModel:
 
     def log_likelihood(self, predicted: Floats) -> Floats:
         """Up to a constant. It is -inf where a prediction is not finite, or could not give the values."""
-        total = np.zeros(len(predicted))
         with np.errstate(all="ignore"):
-            for model, values, intervals, columns in self._parts():
-                total += model.log_likelihood(values, intervals, predicted[:, columns])
+            total = log_sum_exp(np.array([layer.log_likelihoods(predicted) for layer in self._layers])).sum(axis=0)
         return np.where(np.isfinite(total), total, -np.inf)
 
     def draw(self, predicted: Floats, rng: np.random.Generator) -> Noise:
@@ -224,12 +212,101 @@ class NoiseModel:
         ]
         return replace(self, channels=tuple(channels))
 
+    @cached_property
+    def _layers(self) -> list["_Layer"]:
+        depth = max(len(model.grids) for model in self.channels)
+        return [_Layer.of(self.observations, self.channels, index) for index in range(depth)]
+
     def _parts(self) -> list[tuple[ChannelModel, Floats, Floats, slice]]:
         observations = self.observations
         return [
             (model, observations.value[columns], observations.intervals[columns], columns)
             for model, columns in zip(self.channels, observations.channel_slices, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class _Layer:
+    """One grid of each channel, end to end, so that a thousand channels take one call."""
+
+    observations: Observations
+    errors: Errors
+    shape_starts: Ints  # (channel + 1,). A channel that has fewer grids than others has no shapes here.
+    power: Floats  # (shape,)
+    memory: Floats  # (shape,)
+    offset_power: Floats  # (shape, offset)
+    log_prior: Floats  # (shape, offset)
+    white: Floats  # (channel,)
+    least_white: Floats  # (channel,)
+    dispersion: Floats  # (value,)
+    log_constant: Floats  # (channel,)
+
+    @classmethod
+    def of(cls, observations: Observations, channels: tuple[ChannelModel, ...], index: int) -> "_Layer":
+        errors = channels[0].errors
+        grids = [
+            model.grids[index] if index < len(model.grids) else model.grids[0].of_shapes(np.arange(0))
+            for model in channels
+        ]
+        constants = [
+            errors.log_constant(observations.value[values], grid.dispersion)
+            - (values.stop - values.start) * np.log(grid.white_share)
+            for grid, values in zip(grids, observations.channel_slices, strict=True)
+        ]
+        return cls(
+            observations=observations,
+            errors=errors,
+            shape_starts=np.cumsum([0, *(len(grid.power) for grid in grids)]),
+            power=np.concatenate([grid.power for grid in grids]),
+            memory=np.concatenate([grid.memory for grid in grids]),
+            offset_power=np.vstack([grid.offset_power for grid in grids]),
+            log_prior=np.vstack([grid.log_prior for grid in grids]),
+            white=np.array([model.white * grid.white_share for model, grid in zip(channels, grids, strict=True)]),
+            least_white=np.array([model.least_white for model in channels]),
+            dispersion=observations.by_value(np.array([grid.dispersion for grid in grids])),
+            log_constant=np.array(constants),
+        )
+
+    def log_likelihoods(self, predicted: Floats) -> Floats:
+        """Shape (point, value) to (channel, point)."""
+        starts = self.observations.channel_starts
+        residuals, log_factors = self.errors.compare(self.observations.value, predicted, self.dispersion)
+        if self.log_prior.shape == (len(self.white), 1) and (np.diff(self.shape_starts) == 1).all():
+            totals = self._white(residuals)
+        else:
+            totals = self._summed(residuals)
+        if log_factors is not None:
+            totals += np.add.reduceat(log_factors, starts[:-1], axis=1).T
+        return totals + self.log_constant[:, None]
+
+    def _white(self, residuals: Floats) -> Floats:
+        """Without a discrepancy there is nothing to sum, and no need to load the compiler."""
+        starts = self.observations.channel_starts
+        counts = np.diff(starts)
+        squares = np.add.reduceat(np.square(residuals), starts[:-1], axis=1)
+        inferred = counts * np.log(squares + counts * self.least_white**2)
+        return self.log_prior - 0.5 * np.where(self.white > 0, squares / self.white**2, inferred).T
+
+    def _summed(self, residuals: Floats) -> Floats:
+        from hpcluq.inversion.likelihood.maths.grid_sum import WORK_ROWS, sum_grids
+
+        nodes = np.diff(self.shape_starts).max() * self.log_prior.shape[1]
+        totals = np.full((len(self.white), len(residuals)), -np.inf)
+        sum_grids(
+            np.ascontiguousarray(residuals.T),
+            self.observations.intervals,
+            self.observations.channel_starts,
+            self.shape_starts,
+            self.power,
+            self.memory,
+            self.offset_power,
+            self.log_prior,
+            self.white,
+            self.least_white,
+            np.empty((WORK_ROWS + nodes, len(residuals))),
+            totals,
+        )
+        return totals
 
 
 def log_sum_exp(terms: Floats) -> Floats:

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.numerics.compiled import kernel, part
+from hpcluq.numerics.compiled import kernel, part, subroutine
 
 LARGE = 1e100  # A product is turned into a logarithm only when it passes this, as logarithms are slow.
 SAME_INTERVAL = 1e-9  # Intervals this close share one exponential.
@@ -22,9 +22,9 @@ def quadratic_forms(
 
     rᵀC⁻¹r and 1ᵀC⁻¹r, shape (covariance, point); then 1ᵀC⁻¹1 and log det C, shape (covariance,).
     """
-    squares = np.zeros((len(powers), len(residuals)))
-    sums = np.zeros_like(squares)
-    constants = np.zeros((len(powers), 2))
+    squares = np.empty((len(powers), len(residuals)))
+    sums = np.empty_like(squares)
+    constants = np.empty((len(powers), 2))
     by_time = np.ascontiguousarray(residuals.T)  # The points then run side by side, in SIMD lanes.
     _quadratic_forms(by_time, intervals, powers, memories, np.empty(len(residuals)), squares, sums, constants)
     return squares, sums, constants[:, 0], constants[:, 1]
@@ -47,42 +47,55 @@ def _quadratic_forms(
     constants: Floats,
 ) -> None:
     for shape in range(len(powers)):
-        power = powers[shape]
-        square = squares[shape]
-        total = sums[shape]
+        ones, log_determinant = filter_points(
+            residuals, intervals, powers[shape], memories[shape], states, squares[shape], sums[shape]
+        )
+        constants[shape, 0] = ones
+        constants[shape, 1] = log_determinant
+
+
+@subroutine
+def filter_points(
+    residuals: Floats, intervals: Floats, power: float, memory: float, states: Floats, squares: Floats, sums: Floats
+) -> tuple[float, float]:
+    """`quadratic_forms` for one covariance, and `residuals` (value, point). The last three arrays are (point,)."""
+    for point in range(len(states)):
+        states[point] = 0.0
+        squares[point] = 0.0
+        sums[point] = 0.0
+    state_of_ones = 0.0
+    ones = 0.0
+    variance = power
+    determinant = 1.0
+    log_determinant = 0.0
+    last_interval = -1.0
+    decay = 0.0
+    for index in range(len(intervals)):
+        if not abs(intervals[index] / last_interval - 1.0) < SAME_INTERVAL:
+            last_interval = intervals[index]
+            decay = _decay(last_interval, memory)
+        variance = power + decay * decay * (variance - power)
+        precision = 1.0 / (1.0 + variance)
+        gain = variance * precision
+        surprise_of_ones = 1.0 - decay * state_of_ones
+        state_of_ones = decay * state_of_ones + gain * surprise_of_ones
+        weight = precision * surprise_of_ones
+
+        row = residuals[index]
         for point in range(len(states)):
-            states[point] = 0.0
-        state_of_ones = 0.0
-        variance = power
-        determinant = 1.0
-        last_interval = -1.0
-        decay = 0.0
-        for index in range(len(intervals)):
-            if not abs(intervals[index] / last_interval - 1.0) < SAME_INTERVAL:
-                last_interval = intervals[index]
-                decay = _decay(last_interval, memories[shape])
-            variance = power + decay * decay * (variance - power)
-            precision = 1.0 / (1.0 + variance)
-            gain = variance * precision
-            surprise_of_ones = 1.0 - decay * state_of_ones
-            state_of_ones = decay * state_of_ones + gain * surprise_of_ones
-            weight = precision * surprise_of_ones
+            expected = decay * states[point]
+            surprise = row[point] - expected
+            states[point] = expected + gain * surprise
+            squares[point] += precision * surprise * surprise
+            sums[point] += weight * surprise
 
-            row = residuals[index]
-            for point in range(len(states)):
-                expected = decay * states[point]
-                surprise = row[point] - expected
-                states[point] = expected + gain * surprise
-                square[point] += precision * surprise * surprise
-                total[point] += weight * surprise
-
-            constants[shape, 0] += weight * surprise_of_ones
-            determinant *= 1.0 + variance
-            if determinant > LARGE:
-                constants[shape, 1] += math.log(determinant)
-                determinant = 1.0
-            variance = gain
-        constants[shape, 1] += math.log(determinant)
+        ones += weight * surprise_of_ones
+        determinant *= 1.0 + variance
+        if determinant > LARGE:
+            log_determinant += math.log(determinant)
+            determinant = 1.0
+        variance = gain
+    return ones, log_determinant + math.log(determinant)
 
 
 @kernel
@@ -104,6 +117,30 @@ def keep_surprises(rows: Floats, decays: Floats, gains: Floats) -> None:
             expected = decays[index] * state if decays[index] > 0.0 else 0.0  # A NaN stays in its own series.
             rows[row, index] -= expected
             state = expected + gains[index] * rows[row, index]
+
+
+@kernel
+def sum_squared_surprises(
+    residuals: Floats, starts: Ints, offsets: Floats, decays: Floats, gains: Floats, totals: Floats
+) -> None:
+    """Write rᵀC⁻¹r for each stretch of values, less its offset. Without any `gains`, the noise is white."""
+    for stretch in range(len(totals)):
+        start = starts[stretch]
+        own = residuals[start : starts[stretch + 1]]
+        offset = offsets[stretch]
+        total = 0.0
+        if len(gains):
+            state = 0.0
+            for index in range(len(own)):
+                gain = gains[start + index]
+                expected = decays[start + index] * state
+                surprise = own[index] - offset - expected
+                state = expected + gain * surprise
+                total += (1.0 - gain) * surprise * surprise
+        else:
+            for index in range(len(own)):
+                total += (own[index] - offset) ** 2
+        totals[stretch] = total
 
 
 @kernel

@@ -63,6 +63,21 @@ class Whitener:
         surprises *= self._scales
         return surprises.reshape(rows.shape)
 
+    def squares_by_series(self, residuals: Floats) -> Floats:
+        """Each series' sum of squares of `self(residuals - offset)`, in one pass. Shape (value,) to (series,)."""
+        from hpcluq.inversion.likelihood.maths.kalman import sum_squared_surprises
+
+        observations = self.observations
+        starts = observations.stretch_starts
+        channels = observations.channel[starts[:-1]]
+        decays = gains = np.empty(0)
+        if self.noise.correlated.any():
+            decays = self._decays
+            gains = self._gains
+        totals = np.empty(len(channels))
+        sum_squared_surprises(residuals, starts, self.noise.offset[channels], decays, gains, totals)
+        return observations.sum_stretches(totals / self.noise.white[channels] ** 2)
+
     def with_unknown_offsets(self, rows: Floats) -> Floats:
         """The same, where C also has each channel's offset, with a standard deviation of `offset_size`."""
         whitened = self(rows)
@@ -81,18 +96,21 @@ class Whitener:
     @cached_property
     def _decays(self) -> Floats:
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.nan_to_num(np.exp(-self.observations.intervals / self.noise.memory[self.observations.channel]))
+            decays = np.exp(self.observations.intervals * self.observations.by_value(-1 / self.noise.memory))
+        return np.fmax(decays, 0)  # With no memory, an interval of zero gives NaN.
 
     @cached_property
     def _gains(self) -> Floats:
-        gains = np.zeros(len(self.observations))
-        if self.noise.correlated.any():
-            from hpcluq.inversion.likelihood.maths.kalman import fill_gains
+        from hpcluq.inversion.likelihood.maths.kalman import fill_gains
 
-            powers = np.square(self.noise.correlated / self.noise.white)
-            fill_gains(self._decays, powers[self.observations.channel], gains)
+        gains = np.empty(len(self.observations))
+        powers = np.square(self.noise.correlated / self.noise.white)
+        fill_gains(self._decays, self.observations.by_value(powers), gains)
         return gains
 
     @cached_property
     def _scales(self) -> Floats:
-        return np.sqrt(1 - self._gains) / self.noise.white[self.observations.channel]
+        scales = self.observations.by_value(1 / self.noise.white)
+        if self.noise.correlated.any():
+            scales *= np.sqrt(1 - self._gains)
+        return scales

@@ -49,57 +49,90 @@ class Observations:
         return len(self.covariates)
 
     @cached_property
+    def largest(self) -> float:
+        """The largest magnitude of a value."""
+        return float(np.abs(self.value).max())
+
+    @cached_property
+    def channel_starts(self) -> Ints:
+        """Shape (channel + 1,)."""
+        return np.searchsorted(self.channel, np.arange(len(self.outputs) + 1))
+
+    @cached_property
     def channel_slices(self) -> list[slice]:
-        edges = np.searchsorted(self.channel, np.arange(len(self.outputs) + 1))
-        return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+        return [slice(start, stop) for start, stop in pairwise(self.channel_starts.tolist())]
 
     @property
     def has_every_channel(self) -> bool:
-        return all(values.stop > values.start for values in self.channel_slices)
+        return bool(np.diff(self.channel_starts).all())
 
     @cached_property
     def intervals(self) -> Floats:
         """The time since the value before. It is infinite at the first value of a series in each channel."""
         intervals = np.diff(self.time, prepend=0.0)
-        is_first = (np.diff(self.series, prepend=-1) != 0) | (np.diff(self.channel, prepend=-1) != 0)
-        intervals[is_first] = np.inf
+        intervals[self.stretch_starts[:-1]] = np.inf
         return intervals
+
+    @cached_property
+    def stretch_starts(self) -> Ints:
+        """Where each run of one series' values in one channel begins, and where the last one ends."""
+        is_new = (self.series[1:] != self.series[:-1]) | (self.channel[1:] != self.channel[:-1])
+        return np.unique(np.concatenate([[0], np.flatnonzero(is_new) + 1, [len(self)]]))
 
     @cached_property
     def counts(self) -> Ints:
         """How many values each series has."""
-        return np.bincount(self.series, minlength=self.series_count)
+        return self.sum_stretches(np.diff(self.stretch_starts).astype(float)).astype(np.int64)
+
+    def stretches_in_runs(self, size: int) -> list[slice]:
+        """The values in runs of whole stretches, each about this long."""
+        starts = self.stretch_starts
+        edges = np.unique(starts[np.searchsorted(starts, [*range(0, len(self), size), len(self)])])
+        return [slice(start, stop) for start, stop in pairwise(edges.tolist())]
+
+    def by_value(self, by_channel: Floats) -> Floats:
+        """Shape (channel,) to (value,)."""
+        return np.repeat(by_channel, np.diff(self.channel_starts))
 
     def sum_by_series(self, terms: Floats) -> Floats:
         """Shape (value,) to (series,)."""
-        starts = self._stretch_starts
-        return np.asarray(np.bincount(self.series[starts], np.add.reduceat(terms, starts), self.series_count), float)
+        return self.sum_stretches(np.add.reduceat(terms, self.stretch_starts[:-1]))
+
+    def sum_stretches(self, terms: Floats) -> Floats:
+        """Shape (stretch,) to (series,)."""
+        return np.asarray(np.bincount(self._owners, terms, self.series_count), float)
 
     def products_by_series(self, left: Floats, right: Floats) -> Floats:
         """Each series' own `left @ right.T`: (i, value) and (j, value) to (series, i, j)."""
         from hpcluq.inversion.likelihood.maths.kalman import add_products
 
-        starts = self._stretch_starts
         products = np.zeros((self.series_count, len(left), len(right)))
         left = np.ascontiguousarray(left)
         right = np.ascontiguousarray(right)
-        add_products(left, right, np.append(starts, len(self)), self.series[starts], products)
+        add_products(left, right, self.stretch_starts, self._owners, products)
         return products
 
     @cached_property
-    def _stretch_starts(self) -> Ints:
-        return np.flatnonzero(np.isinf(self.intervals))
+    def _owners(self) -> Ints:
+        """Each stretch's series."""
+        return self.series[self.stretch_starts[:-1]]
 
-    def of_values(self, kept: Mask | Ints) -> "Observations":
+    def of_values(self, kept: Mask | Ints | slice) -> "Observations":
         return replace(
             self, value=self.value[kept], time=self.time[kept], series=self.series[kept], channel=self.channel[kept]
         )
 
     def of_series(self, kept: Mask) -> "Observations":
         """These series alone, numbered from zero."""
-        values = self.of_values(kept[self.series])
+        if kept.all():
+            return self
+        values = self.of_values(self.values_of(kept))
         numbers = np.cumsum(kept) - 1
         return replace(values, series=numbers[values.series], covariates=self.covariates[kept])
+
+    def values_of(self, series: Mask) -> Mask:
+        """Shape (series,) to (value,)."""
+        return np.repeat(series[self._owners], np.diff(self.stretch_starts))
 
     def values_by_series(self) -> list[Ints]:
         """The indices of each series' values."""
@@ -131,7 +164,7 @@ class Interpolation:
         nodes[:, on_grid] = nearest[on_grid]  # So that a neighbour that is NaN does not spoil them.
         return cls(channel_start + nodes, weights, positive)
 
-    def of_values(self, values: slice | Ints) -> "Interpolation":
+    def of_values(self, values: slice | Ints | Mask) -> "Interpolation":
         return Interpolation(self.places[:, values], self.weights[:, values], self.positive)
 
     def of_each(self, series: Floats) -> Floats:
@@ -141,9 +174,16 @@ class Interpolation:
 
     def of_own(self, series: Floats, owners: Ints) -> Floats:
         """Each value from the outputs (point, time, channel) of the point that owns it."""
+        return self.owned_by(owners, series[0].size).of_all(series)
+
+    def owned_by(self, owners: Ints, point_size: int) -> "Interpolation":
+        """For `of_all`, where each point has so many outputs."""
+        return replace(self, places=self.places + owners * point_size)
+
+    def of_all(self, series: Floats) -> Floats:
+        """Each value from the outputs (point, time, channel) of all the points, taken as one row."""
         flat = series.transpose(0, 2, 1).reshape(-1)
-        starts = owners * series[0].size
-        return self._combine([flat.take(starts + places) for places in self.places])
+        return self._combine([flat.take(places) for places in self.places])
 
     def _combine(self, at_nodes: list[Floats]) -> Floats:
         if len(at_nodes) == 1:

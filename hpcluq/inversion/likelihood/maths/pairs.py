@@ -30,14 +30,14 @@ class Frame:
     axes: Floats  # (component, time, channel): orthonormal, in outputs times `scale`
 
     @classmethod
-    def fit(cls, series: Floats, errors: Errors, scale: Floats) -> "Frame":
-        """`series` is (run, time, channel)."""
+    def fit(cls, series: Floats, errors: Errors, scale: Floats, least_variance: float = 0.0) -> "Frame":
+        """`series` is (run, time, channel). Components with under `least_variance` between the runs are left out."""
         stabilised = _stabilised(errors, series)
         mean = stabilised.mean(axis=0)
         rows = ((stabilised - mean) * scale).reshape(len(series), -1)
         is_wide = rows.shape[1] > len(rows)
         variances, vectors = np.linalg.eigh(rows @ rows.T if is_wide else rows.T @ rows)
-        least = 1e-13 * variances[-1]
+        least = max(1e-13 * variances[-1], least_variance * len(rows))
         if len(variances) >= 3 * MOST_COMPONENTS:
             least = max(least, NOISE_EDGE * np.median(variances))
         count = int(np.clip((variances > least).sum(), 1, MOST_COMPONENTS))
@@ -48,9 +48,12 @@ class Frame:
 
     def coordinates(self, series: Floats) -> Floats:
         """(run, time, channel) to (run, component)."""
-        directions = (self.axes * self.scale).reshape(len(self.axes), -1)
         rows = _stabilised(self.errors, series).reshape(len(series), -1)
-        return rows @ directions.T - directions @ self.mean.ravel()
+        return rows @ self._directions.T - self._directions @ self.mean.ravel()
+
+    @cached_property
+    def _directions(self) -> Floats:
+        return (self.axes * self.scale).reshape(len(self.axes), -1)
 
     def smoothed(self, series: Floats) -> Floats:
         """Only their part along the components."""
@@ -80,18 +83,18 @@ class Quadratics:
     @classmethod
     def of(cls, frame: Frame, times: Floats, observations: Observations, noise: Noise) -> "Quadratics":
         """Exact for errors that are additive, and a guide for the others."""
-        interpolation = Interpolation.to(observations, times)
-        whitener = Whitener(observations, noise)
-        residuals = frame.errors.stabilised(observations.value) - interpolation.of_each(frame.mean[None])
-        residuals = whitener(residuals - noise.offset[observations.channel])
         pull = np.zeros((observations.series_count, len(frame.axes)))
         gram = np.zeros((*pull.shape, len(frame.axes)))
-        for values in observations.channel_slices:  # A channel at a time, to bound the memory.
-            part = observations.of_values(np.arange(values.start, values.stop))
-            if len(part):
-                shapes = Whitener(part, noise)(interpolation.of_values(values).of_each(frame.shapes))
-                pull += part.products_by_series(shapes, residuals[:, values])[..., 0]
-                gram += part.products_by_series(shapes, shapes)
+        outputs = np.concatenate([frame.mean[None], frame.shapes])
+        by_channel = np.ascontiguousarray(outputs.transpose(0, 2, 1)).transpose(0, 2, 1)  # As `of_each` reads it.
+        for values in observations.stretches_in_runs(TILE // len(outputs)):
+            part = observations.of_values(values)
+            rows = Interpolation.to(part, times).of_each(by_channel)
+            rows[0] = frame.errors.stabilised(part.value) - rows[0] - part.by_value(noise.offset)
+            rows = Whitener(part, noise)(rows)
+            products = part.products_by_series(rows[1:], rows)
+            pull += products[..., 0]
+            gram += products[..., 1:]
         return cls(pull, gram)
 
     def log_likelihoods(self, coordinates: Floats) -> Floats:

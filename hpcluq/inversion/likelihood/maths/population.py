@@ -5,7 +5,7 @@ the rest. It maximises the marginal likelihood, the product over series of their
 estimated by importance sampling. So noise is taken out of the spread, as in a mixed model.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import null_space
@@ -73,6 +73,16 @@ class Posteriors:
         change = population.log_ratio(self.scores) - self.population.log_ratio(self.scores)
         return float((log_sum_exp((self.log_weights + change).T) - log_sum_exp(self.log_weights.T)).sum())
 
+    def parted(self) -> tuple["Posteriors", "Posteriors"]:
+        """The first third of each chain, and the rest. Weighted members can't be parted, so both are the whole."""
+        if not self.in_chains:
+            return self, self
+        first, rest = (
+            replace(self, scores=self.scores[:, draws], log_weights=self.log_weights[:, draws])
+            for draws in (slice(self.scores.shape[1] // 3), slice(self.scores.shape[1] // 3, None))
+        )
+        return first, rest
+
     def means(self) -> Floats:
         """Shape (series, parameter)."""
         return np.einsum("sd,sdp->sp", self.weights, self.scores)
@@ -121,15 +131,22 @@ def _seen_directions(posteriors: Posteriors) -> Floats:
     blind = np.eye(len(basis))
     if basis.size:
         blind = null_space(basis.T)
-    variances, axes = np.linalg.eigh(blind.T @ posteriors.own_covariance() @ blind)
-    directions = blind @ axes
+    variances, directions = _axes(posteriors, blind)
+    is_resolved = variances < 1 - SEEN
 
-    along = posteriors.scores @ directions
-    weights = posteriors.weights[:, :, None]
-    is_seen = variances < 1 - SEEN
-    is_seen |= _is_nonzero((weights * along).sum(axis=1))
-    is_seen |= _is_nonzero((weights * (along**2 - 1)).sum(axis=1))
-    return np.hstack([basis, directions[:, is_seen]])
+    # Draws are narrow by chance along an axis that they chose themselves, so other draws must test it.
+    choosing, testing = posteriors.parted()
+    _, faint = _axes(choosing, directions[:, ~is_resolved])
+    along = testing.scores @ faint
+    weights = testing.weights[:, :, None]
+    differs = _is_nonzero((weights * along).sum(axis=1)) | _is_nonzero((weights * (along**2 - 1)).sum(axis=1))
+    return np.hstack([basis, directions[:, is_resolved], faint[:, differs]])
+
+
+def _axes(posteriors: Posteriors, span: Floats) -> tuple[Floats, Floats]:
+    """The variances and the principal axes of a series' posterior, within a `span` (parameter, direction)."""
+    variances, axes = np.linalg.eigh(span.T @ posteriors.own_covariance() @ span)
+    return variances, span @ axes
 
 
 def _is_nonzero(terms: Floats) -> Mask:

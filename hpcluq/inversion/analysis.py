@@ -1,4 +1,7 @@
-"""Inversion as an analysis: its stages, and what it shows."""
+"""Inversion as an analysis: its stages, and what it shows.
+
+Every command imports this file, so the methods and the figures are imported only where they are used.
+"""
 
 from collections.abc import Iterator
 
@@ -9,30 +12,22 @@ from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
 from hpcluq.ensemble.ensemble import Ensemble
 from hpcluq.errors import InputError, suggest
-from hpcluq.inversion import figures, tables
-from hpcluq.inversion.conclusion import concluding_steps
 from hpcluq.inversion.maths.events import holds
 from hpcluq.inversion.method import Method
-from hpcluq.inversion.methods import METHODS
-from hpcluq.inversion.ratio.learning import learning_charts, learning_cost, learning_steps
+from hpcluq.inversion.methods import all_methods, method_named
 from hpcluq.inversion.section import InversionSection, InversionSections
 from hpcluq.inversion.selection import select
-from hpcluq.inversion.summary import is_withheld
 from hpcluq.models.programs.program import Program
 
 
-def _method(name: str) -> Method:
-    by_name = {method.name: method for method in METHODS}
-    if name not in by_name:
-        raise InputError(f"inversion.method: unknown method '{name}'. {suggest(name, by_name)}")
-    return by_name[name]
-
-
 def _stored_method(results: Results) -> Method:
-    return _method(results.store["inversion"].attributes["settings"]["method"])
+    return method_named(results.store["inversion"].attributes["settings"]["method"])
 
 
 def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
+    from hpcluq.inversion.conclusion import concluding_steps
+    from hpcluq.inversion.ratio.learning import learning_steps
+
     if sections.inversion and not inputs.observed:
         raise InputError("[inversion] needs an [observed] section.")
     if not isinstance(inputs.model, Program):  # Only running a program shows its times and channels.
@@ -41,7 +36,7 @@ def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
         yield from learning_steps(sections, inputs)
         return
     assert inputs.predicted
-    method = _method(sections.method_name)
+    method = method_named(sections.method_name)
     _check_keys(sections.inversion, method)
     _check_names(sections.inversion, inputs.predicted)
 
@@ -56,7 +51,7 @@ def _stages(sections: InversionSections, inputs: Inputs) -> Iterator[Step]:
 def _check_keys(section: InversionSection, method: Method) -> None:
     """Refuse a key that the method would ignore."""
     defaults = InversionSection()
-    for other in METHODS:
+    for other in all_methods():
         for key in other.keys:
             if key not in method.keys and getattr(section, key) != getattr(defaults, key):
                 reason = "" if section.method else ", which is the default beside [dynamics] or [qoi],"
@@ -77,14 +72,18 @@ def _check_names(section: InversionSection, predicted: Ensemble) -> None:
 
 
 def _cost(sections: InversionSections, inputs: Inputs) -> Cost:
+    from hpcluq.inversion.ratio.learning import learning_cost
+
     if not sections.inversion:
         return learning_cost(sections, inputs)
-    return _method(sections.method_name).cost(sections, inputs)
+    return method_named(sections.method_name).cost(sections, inputs)
 
 
 def _tables(results: Results) -> Iterator[Table]:
     store = results.store
     if results.finished("summary"):
+        from hpcluq.inversion import tables
+
         yield tables.parameters(store)
         if "event" in store["summary"]:
             yield tables.events(store)
@@ -95,6 +94,10 @@ def _tables(results: Results) -> Iterator[Table]:
 
 
 def _charts(results: Results) -> Iterator[Chart]:
+    from hpcluq.inversion import figures
+    from hpcluq.inversion.ratio.learning import learning_charts
+    from hpcluq.inversion.summary import is_withheld
+
     store = results.store
     if results.finished("summary"):
         if not is_withheld(store):
@@ -109,6 +112,12 @@ def _charts(results: Results) -> Iterator[Chart]:
     yield from learning_charts(results)
 
 
+def _methods_exports(results: Results) -> list[str]:
+    if "inversion" not in results.store.attributes["stages"]:
+        return []
+    return [name for method in all_methods() for name in method.exports]
+
+
 INVERSION = Analysis(
     sections=InversionSections,
     stages=_stages,
@@ -116,6 +125,7 @@ INVERSION = Analysis(
     findings=lambda results: stored_findings(results.store["summary"]),
     tables=_tables,
     charts=_charts,
-    exports=("summary", "updated", "inversion", *(name for method in METHODS for name in method.exports)),
+    exports=("summary", "updated", "inversion"),
+    more_exports=_methods_exports,
     by_member={"inversion": ("weight", "ratio", "accepted")},
 )

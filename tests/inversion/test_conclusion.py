@@ -22,17 +22,17 @@ PLAIN = {"filter": None, "dynamics": None, "qoi": None}
 
 
 @pytest.fixture
-def answering(tmp_path):
+def answering(tmp_path, monkeypatch):
     """Runs a small study under a new method, which answers with the given estimate."""
 
     def run_with(estimate, **changes):
-        methods.METHODS.append(Method("toy", lambda sections, inputs: iter(()), lambda job, sections, inputs: estimate))
+        toy = Method("toy", lambda sections, inputs: iter(()), lambda job, sections, inputs: estimate)
+        monkeypatch.setattr(methods, "TOY", toy, raising=False)
+        monkeypatch.setitem(methods.METHODS, "toy", "hpcluq.inversion.methods:TOY")
         inversion = {"method": "toy", "events": {"slow": "c < 0.5"}}
         return run(small(inversion=inversion, **PLAIN, **changes), tmp_path)
 
-    listed = methods.METHODS.copy()
-    yield run_with
-    methods.METHODS[:] = listed
+    return run_with
 
 
 def shown(folder):

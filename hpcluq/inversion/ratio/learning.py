@@ -23,7 +23,11 @@ from hpcluq.inversion.section import FilterSection, InversionSections
 from hpcluq.inversion.selection import Selection, select
 from hpcluq.store.store import Store
 
-FILTER_IMPORTS = ("hpcluq.inversion.analysis", "numba.np.arraymath", "hpcluq.inversion.ratio.maths.splines.adaptive")
+FILTER_IMPORTS = (
+    "hpcluq.inversion.ratio.method",
+    "numba.np.arraymath",
+    "hpcluq.inversion.ratio.maths.splines.adaptive",
+)
 CLUSTER_IMPORTS = ("sklearn.cluster", "sklearn.svm")
 QOI_BYTES = 300 * 2**20  # scikit-learn, and one cluster's kernel matrix.
 OTHER_VALUES = 8  # About as many more numbers are stored for each member: its cluster, QoI, ratio and weight.

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from hpcluq.analysis import Analysis, Cost, Inputs, Results
 from hpcluq.display.chart import Chart
-from hpcluq.display.finding import stored_findings
+from hpcluq.display.finding import Finding, stored_findings
 from hpcluq.display.table import Table
 from hpcluq.engine.stage import Step
 from hpcluq.ensemble.ensemble import Ensemble
@@ -74,9 +74,18 @@ def _check_names(section: InversionSection, predicted: Ensemble) -> None:
 def _cost(sections: InversionSections, inputs: Inputs) -> Cost:
     from hpcluq.inversion.ratio.learning import learning_cost
 
+    select(sections.filter, inputs.ensembles)  # A trial has now shown a program's times and channels.
     if not sections.inversion:
         return learning_cost(sections, inputs)
     return method_named(sections.method_name).cost(sections, inputs)
+
+
+def _findings(results: Results) -> Iterator[Finding]:
+    if results.finished("summary"):
+        from hpcluq.inversion.findings import of_unused_times
+
+        yield from of_unused_times(results)
+    yield from stored_findings(results.store["summary"])
 
 
 def _tables(results: Results) -> Iterator[Table]:
@@ -122,7 +131,7 @@ INVERSION = Analysis(
     sections=InversionSections,
     stages=_stages,
     cost=_cost,
-    findings=lambda results: stored_findings(results.store["summary"]),
+    findings=_findings,
     tables=_tables,
     charts=_charts,
     exports=("summary", "updated", "inversion"),

@@ -5,17 +5,20 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+from hpcluq.analysis import Results
 from hpcluq.display.finding import Finding
+from hpcluq.display.table import are_dates, span
 from hpcluq.ensemble.members import Members
 from hpcluq.inversion.estimate import Sample
 from hpcluq.models.distributions import Distribution
-from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.arrays import Floats, within
 
 FEWEST_EFFECTIVE = 20  # Even the whole range of fewer draws holds under 90% of their distribution.
 FEW_EFFECTIVE = 30
 AMPLE_EFFECTIVE = 100  # What a remedy aims for.
 INTERVAL = (0.025, 0.975)
 BLIND_PROBABILITY = 0.05  # A blind stretch that holds less is not worth a warning.
+UNUSED_SHARE = 0.1  # Of the observed times. Fewer may lie just past the model's round end.
 
 
 def of_support(
@@ -58,6 +61,21 @@ def _round_up(count: float) -> int:
     """To one significant figure."""
     unit = 10 ** math.floor(math.log10(count))
     return math.ceil(count / unit) * unit
+
+
+def of_unused_times(results: Results) -> Iterator[Finding]:
+    """A record in hours, beside a model in days, would be fitted by its first few values. Dates have no such doubt."""
+    observed = results.observed.times
+    first, last = results.predicted.times[[0, -1]]
+    section = results.store.attributes["study"].get("filter") or {}
+    unused = len(observed) - len(observed[within(observed, (first, last))])
+    if unused > UNUSED_SHARE * len(observed) and not section.get("window") and not are_dates(first, last):
+        yield Finding(
+            f"{unused:,} of the {len(observed):,} observed times are not used: they run from "
+            f"{span(observed[0], observed[-1])}, and the model's from {span(first, last)}.",
+            "If their units differ, set [observed] time_unit. If not, extend the model's times, or give a [filter] "
+            "window.",
+        )
 
 
 def uninformed(name: str) -> Finding:

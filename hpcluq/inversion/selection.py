@@ -61,7 +61,7 @@ def _likely_cause(times: dict[str, Floats]) -> str:
             f"The {in_days[0]} times look like day numbers, as a spreadsheet stores dates. Format that column as "
             "dates, such as 2024-05-31 14:00, and save it again."
         )
-    return "Check their units and origin."
+    return "Check their units and origin. `time_unit` and `time_origin` put a file's times on the model's clock."
 
 
 def _channels(ensemble: Ensemble, names: list[str], predicted: Ensemble, chosen: bool) -> list[int]:
@@ -75,6 +75,6 @@ def _channels(ensemble: Ensemble, names: list[str], predicted: Ensemble, chosen:
     if predicted.channels and ensemble.channel_count == predicted.channel_count:
         return _channels(predicted, names, predicted, chosen)
     raise InputError(
-        f"The {ensemble.name} series have {ensemble.channel_count} unnamed channels, but the filter takes "
-        f"{', '.join(names)}. List the channels that were observed in [filter] channels."
+        f"The {ensemble.name} series do not say which of the channels {', '.join(names)} they hold. Name each one's "
+        f'column, as in columns = {{ {names[0]} = "NAME" }}, or list those that were observed in [filter] channels.'
     )

@@ -88,6 +88,13 @@ class Emulator:
             explained[rows] = np.einsum("mc,mc->m", projections, projections)
         return scores, np.sqrt(np.maximum(1 - explained, 0.0) + self.nugget)
 
+    def expected_scores(self, parameters: Floats) -> Floats:
+        """As `scores`, without the error's size, which costs more than they do."""
+        points = self.points(parameters)
+        kernel = self.kernel
+        runs = tiles(len(points), len(self.centres))
+        return np.vstack([kernel(points[rows], self.centres) @ self.weights for rows in runs])
+
     def predict(self, parameters: Floats) -> tuple[Floats, Floats]:
         """From shape (member, parameter): the outputs, shape (member, output), and the error's size, (member,)."""
         scores, sizes = self.scores(parameters)

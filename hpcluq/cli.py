@@ -124,11 +124,11 @@ def run(
                 f"--cluster must be local, allocation, slurm, mpi, or an address like tls://host:8786, not '{where}'."
             )
 
-        from hpcluq.cluster.forking import fork_server
+        from hpcluq.cluster.forking import head_start
 
         draft = read_draft(study, overrides or ())
         if where == "local" and draft.expects_processes:
-            stack.enter_context(fork_server())  # It does the workers' imports while we do ours.
+            stack.enter_context(head_start())  # The workers' imports are then done beside ours.
 
         from hpcluq.report.terminal import show_summary, watching
         from hpcluq.study.driver import Options, execute

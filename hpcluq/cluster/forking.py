@@ -7,7 +7,7 @@ imports. It then waits for a line in a file, which names the modules that this s
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from multiprocessing import forkserver
 from tempfile import NamedTemporaryFile
@@ -22,7 +22,35 @@ _imports_files: list[IO[str]] = []  # Those that a server may be waiting on. A p
 
 
 @contextmanager
-def fork_server() -> Iterator[None]:
+def head_start() -> Iterator[None]:
+    """Start the server, in case workers are needed. If they are, `forking` reports whatever prevents it."""
+    with ExitStack() as stack:
+        with suppress(OSError):
+            stack.enter_context(_server())
+        yield
+
+
+@contextmanager
+def forking(imports: Sequence[str] = ()) -> Iterator[None]:
+    """Inside, children don't run the user's script again, so it needs no main guard.
+
+    Afterwards, this process's environment is as it was, though Dask changes it to start workers.
+    """
+    main = sys.modules["__main__"]
+    spec = getattr(main, "__spec__", None)
+    main.__spec__ = ModuleSpec("__main__", None)
+    try:
+        with _server(), _environment_kept():
+            os.environ.update(ONE_THREAD)
+            for imports_file in _imports_files:
+                print(*imports, file=imports_file)
+            yield
+    finally:
+        main.__spec__ = spec
+
+
+@contextmanager
+def _server() -> Iterator[None]:
     """Start the server, unless it is running. It waits to hear of more imports until `forking` begins, or this ends."""
     with NamedTemporaryFile("w", prefix="hpcluq-imports-", buffering=1) as imports_file:
         with _environment_kept():
@@ -36,25 +64,6 @@ def fork_server() -> Iterator[None]:
             yield
         finally:
             _imports_files.remove(imports_file)
-
-
-@contextmanager
-def forking(imports: Sequence[str] = ()) -> Iterator[None]:
-    """Inside, children don't run the user's script again, so it needs no main guard.
-
-    Afterwards, this process's environment is as it was, though Dask changes it to start workers.
-    """
-    main = sys.modules["__main__"]
-    spec = getattr(main, "__spec__", None)
-    main.__spec__ = ModuleSpec("__main__", None)
-    try:
-        with fork_server(), _environment_kept():
-            os.environ.update(ONE_THREAD)
-            for imports_file in _imports_files:
-                print(*imports, file=imports_file)
-            yield
-    finally:
-        main.__spec__ = spec
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hpcluq.cluster.forking import fork_server
+from hpcluq.cluster.forking import head_start
 from hpcluq.study.draft import Draft, default_out, read_draft
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def run(
     with ExitStack() as stack:
         draft = read_draft(study) if isinstance(study, str | PathLike | Mapping) else study
         if not client and isinstance(draft, Draft) and draft.expects_processes:
-            stack.enter_context(fork_server())  # It does the workers' imports while we do ours.
+            stack.enter_context(head_start())  # The workers' imports are then done beside ours.
 
         from hpcluq.engine.job import Observer
         from hpcluq.study.analyses import all_findings

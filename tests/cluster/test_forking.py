@@ -8,7 +8,7 @@ import pytest
 
 PRELUDE = """
 import multiprocessing, os, signal
-from hpcluq.cluster.forking import fork_server, forking
+from hpcluq.cluster.forking import forking, head_start
 
 def in_a_child(expression):
     with multiprocessing.get_context("forkserver").Pool(1) as pool:
@@ -28,7 +28,7 @@ def printed_by(program, folder):
 
 def test_an_early_server_imports_what_is_named_later_and_leaves_its_children_as_usual(tmp_path):
     program = """
-with fork_server(), forking(["colorsys", "sched"]):
+with head_start(), forking(["colorsys", "sched"]):
     print(in_a_child("[name in __import__('sys').modules for name in ('distributed', 'zarr', 'sched', 'pandas')]"))
     print(in_a_child("__import__('gc').isenabled(), __import__('signal').getsignal(2).__name__"))
 print([name for name in os.environ if name in ("HPCLUQ_IMPORTS", "HPCLUQ_DRIVER")])
@@ -42,6 +42,11 @@ print([name for name in os.environ if name in ("HPCLUQ_IMPORTS", "HPCLUQ_DRIVER"
 
 @pytest.mark.parametrize("ending", ["pass", "os.kill(os.getpid(), signal.SIGKILL)"])
 def test_a_server_that_is_never_used_ends_with_its_driver(tmp_path, ending):
-    assert printed_by(f"with fork_server():\n    print('started', flush=True)\n    {ending}", tmp_path) == "started"
+    assert printed_by(f"with head_start():\n    print('started', flush=True)\n    {ending}", tmp_path) == "started"
     if ending == "pass":
         assert not list(tmp_path.glob("hpcluq-*"))
+
+
+def test_a_server_that_cannot_start_stops_no_run_that_needs_none(tmp_path):
+    program = "import tempfile\ntempfile.tempdir = os.devnull\nwith head_start():\n    print('went on')"
+    assert printed_by(program, tmp_path) == "went on"

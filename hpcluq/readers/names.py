@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
 from hpcluq.errors import InputError
 
@@ -25,7 +26,7 @@ def find_names(wanted: Sequence[str], names: Sequence[str], where: str) -> list[
         exact.setdefault(name, []).append(place)
         if name not in spoken_for:
             in_any_case.setdefault(folded(name), []).append(place)
-            in_any_unit.setdefault(bare(name), []).append(place)
+            in_any_unit.setdefault(_bare(name), []).append(place)
 
     places = []
     for name in wanted:
@@ -42,15 +43,17 @@ def folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", name).casefold().split()).removesuffix(".")
 
 
-def bare(name: str) -> str:
+def _bare(name: str) -> str:
     """Folded, and without a unit in brackets at its end: "Level (m)" is "level"."""
     return _UNIT.sub("", folded(name))
 
 
-def matcher(wanted: Sequence[str]) -> Callable[[str], bool]:
-    """A test of whether `find_names` could take a name for one of those wanted."""
+def named_after(wanted: Sequence[str], names: Sequence[str]) -> list[int]:
+    """The places of the names that are among those wanted. "prey (A)" beside "prey (B)" has no unit, and is not."""
     spellings = set(map(folded, wanted))
-    return lambda name: folded(name) in spellings or bare(name) in spellings
+    bare_names = list(map(_bare, names))
+    unique = {name for name, count in Counter(bare_names).items() if count == 1} & spellings
+    return [place for place, name in enumerate(names) if folded(name) in spellings or bare_names[place] in unique]
 
 
 def listed(names: Sequence[str], most: int = MOST_LISTED) -> str:

@@ -19,7 +19,7 @@ from hpcluq.readers.codes import blank_codes
 from hpcluq.readers.description import gaps_in, span
 from hpcluq.readers.folders import in_natural_order
 from hpcluq.readers.keys import ReadingKeys
-from hpcluq.readers.names import find_names, listed, matcher
+from hpcluq.readers.names import find_names, listed, named_after
 from hpcluq.readers.recording import Note, Origin, Recording, compact
 from hpcluq.readers.samples import Samples
 from hpcluq.readers.table_series import from_table
@@ -106,13 +106,12 @@ def _without_codes(path: Path, recording: Recording, keys: ReadingKeys) -> Recor
 def _are_channels(path: Path, recording: Recording, keys: ReadingKeys, channels: Sequence[str]) -> bool:
     """Whether the series are named after the model's channels, and so are one record."""
     labels = recording.labels or []
-    is_channel = matcher(channels)
-    named = list(filter(is_channel, labels))
+    named = [labels[place] for place in named_after(channels, labels)]
     if len(named) == len(labels):
         return bool(labels) and len(channels) > 1
     is_wide = not recording.channels
     if is_wide and not keys.columns and not all(map(str.isdigit, named)):
-        others = [label for label in labels if not is_channel(label)]
+        others = [label for label in labels if label not in named]
         raise InputError(
             f"{path} has columns that are the model's channels ({listed(named)}), and others ({listed(others)}). "
             "List the ones to read in `columns`."
@@ -125,8 +124,8 @@ def _may_be_quantities(path: Path, recording: Recording) -> bool:
     is_table = path.is_file() and kind_of(path) not in BARE + LABELLED
     if not is_table or recording.channels or recording.members > MOST_QUANTITIES:
         return False
-    stems = {re.sub(r"\d+|(?<![a-z])[a-z]$", "", label.lower()) for label in recording.labels or []}
-    return len(stems) > 1
+    words = {tuple(re.findall(r"[^\W\d_]{2,}", label.lower())) for label in recording.labels or []}
+    return len(words) > 1
 
 
 def _with_doubt(recording: Recording, channel: str) -> Recording:

@@ -9,7 +9,7 @@ from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats
 from hpcluq.readers import nonmem
 from hpcluq.readers.cells import is_moment
-from hpcluq.readers.names import is_remarks, matcher, shortened
+from hpcluq.readers.names import is_remarks, named_after, shortened
 from hpcluq.readers.table import Table
 from hpcluq.readers.time_columns import is_counter, may_name_time
 from hpcluq.readers.times import ZONE_COLUMN
@@ -24,9 +24,8 @@ def value_columns(table: Table, taken: Collection[int], times: Floats, channels:
     measurement = nonmem.column_named(table, "DV")
     if measurement is not None and nonmem.column_named(table, "ID") is not None:
         return [measurement]
-    is_channel = matcher(channels)
     free = [column for column in table.used if column not in taken]
-    named = {column for column in free if is_channel(table.names[column])}
+    named = set(named_after(channels, table.names))
     columns = [column for column in free if column in named or not _is_aside(table, column, times)]
     if not columns:
         raise InputError(f"{table.path} holds no series. A table needs a time column, and a column of values.")

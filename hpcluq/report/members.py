@@ -10,7 +10,7 @@ from hpcluq.display.chart import MOST_CHANNELS, MOST_POINTS, OBSERVED, UPDATED, 
 from hpcluq.display.table import Table
 from hpcluq.ensemble.members import DONE, FAILED, Members, planned_members
 from hpcluq.numerics.arrays import Floats, at_most
-from hpcluq.readers.names import matcher
+from hpcluq.readers.names import named_after
 from hpcluq.store.store import Store
 
 if TYPE_CHECKING:
@@ -68,8 +68,7 @@ def _observed_channels(results: Results, channel: int, predicted_count: int, obs
     predicted_names = results.predicted.channels
     observed_names = results.observed.channels
     if predicted_names and observed_names and max(predicted_count, observed_count) > 1:
-        is_same = matcher([predicted_names[channel]])
-        return [own for own, name in enumerate(observed_names) if is_same(name)]
+        return named_after([predicted_names[channel]], observed_names)
     return [channel] if predicted_count == observed_count else []
 
 

@@ -202,6 +202,7 @@ def test_names_match_without_their_units(read):
     text = "Zeit [ms];Speed [mm/s];Position (mm)\n0;1;2\n20;3;4"
     record = read(text, channels=["position", "speed"])
     assert (record.members, record.channels) == (1, ["Speed [mm/s]", "Position (mm)"])
+    assert read("t,prey (A),prey (B)\n0,1,2", channels=["prey", "predator"]).members == 2
     assert read(text, time="zeit", columns="position").series.ravel().tolist() == [2, 4]
     assert read("t,level (m),level\n0,1,2", columns="level").series.item() == 2
     with pytest.raises(InputError, match="more than one 'level'"):
@@ -215,7 +216,8 @@ def test_names_match_without_their_units(read):
         ("cases,deaths", {"columns": ["cases", "deaths"]}, False),
         ("mouse 9,Mouse 10", {}, False),
         ("rep_A,rep_B", {}, False),
-        ("A,B", {}, False),
+        ("A1,B2", {}, False),
+        ("dose 1,dose 0.5", {}, False),
     ],
 )
 def test_columns_that_may_be_different_quantities_get_a_warning(read, header, keys, warns):

@@ -10,7 +10,7 @@ from hpcluq.display.finding import Finding
 from hpcluq.ensemble.members import Members
 from hpcluq.errors import InputError
 from hpcluq.models.distributions import Distribution
-from hpcluq.models.predictor import Predictor
+from hpcluq.models.predictor import ErrorModes, Predictor
 from hpcluq.numerics.arrays import Floats, at_most, blocks
 from hpcluq.numerics.designs import unit_design
 from hpcluq.numerics.fields import Values
@@ -73,6 +73,13 @@ class SeriesDraws:
         return [Finding(sentence, remedy, sound=self.failed_share <= FAILURES_ALLOWED)]
 
 
+def _error(error: ErrorModes, amplitudes: Floats, rng: np.random.Generator) -> Floats:
+    """Shape (draw, time, channel), from the modes' amplitudes (draw, mode)."""
+    drawn = np.tensordot(amplitudes, error.modes, 1)
+    drawn += np.sqrt(error.leftover_variance) * rng.standard_normal(drawn.shape, np.float32)
+    return drawn
+
+
 def series_draws(predictor: Predictor, parameters: Floats, rng: np.random.Generator) -> SeriesDraws:
     shape = predictor.predict(parameters[:1]).series.shape[1:]
     series = np.empty((len(parameters), *shape), np.float32)
@@ -83,13 +90,14 @@ def series_draws(predictor: Predictor, parameters: Floats, rng: np.random.Genera
         drawn = prediction.series
         if predictor.error:
             amplitudes = np.sqrt(prediction.mode_variance) * rng.standard_normal(prediction.mode_variance.shape)
-            error = np.tensordot(amplitudes, predictor.error.modes, 1)
-            error += np.sqrt(predictor.error.leftover_variance) * rng.standard_normal(error.shape)
-            drawn = drawn * np.exp(error) if predictor.error.relative else drawn + error
-            squared_error += ((drawn - prediction.series) ** 2).sum(axis=0)
+            error = _error(predictor.error, amplitudes, rng)
+            if predictor.error.relative:
+                error = drawn * np.expm1(error)
+            squared_error += np.einsum("dtc,dtc->tc", error, error)
+            drawn += error
         if centre is None:
             centre = np.ma.median(np.ma.masked_invalid(drawn[:9]), axis=0).filled(0.0)
-        series[rows] = drawn - centre
+        np.subtract(drawn, centre, out=series[rows])
     assert centre is not None
     finite = np.isfinite(series)
     usable = (finite | ~finite.any(axis=0)).all(axis=(1, 2)) & finite.any(axis=(1, 2))  # A gap in all is no failure.

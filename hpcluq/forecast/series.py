@@ -10,10 +10,11 @@ from hpcluq.emulator.runs import read_runs, study_members
 from hpcluq.errors import RunError
 from hpcluq.forecast.section import ForecastSection
 from hpcluq.models.predictor import Predictor
-from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.arrays import Floats, blocks
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
+TILE = 64  # Outputs whose draws are sorted at once, so that they stay in the cache.
 ROUGH = 0.5  # If the emulator's error is this share of a forecast's spread, it has widened it by a sixth.
 UNLEARNED = 0.8  # At this share of the members' own spread, held out, the emulator has learned little of the model.
 
@@ -35,16 +36,13 @@ def forecast_series(
     else:
         peaks = _peaks(draws)
         peak_error = np.zeros(peaks.shape[1])
-    channels = predictor.channels
-    findings = draws.findings(distribution) + _error_findings(predictor, draws, channels, distribution)
+    quantiles, variance = _quantiles_and_variance(draws, section.quantiles)
+    findings = draws.findings(distribution) + _error_findings(predictor, draws, variance, distribution)
     variables = {
         "quantile": (("quantile",), section.quantiles),
         "time": (("time",), predictor.times),
-        "channel": (("channel",), channels),
-        "series": (
-            ("quantile", "time", "channel"),
-            draws.centre + np.quantile(draws.series, section.quantiles, axis=0),
-        ),
+        "channel": (("channel",), predictor.channels),
+        "series": (("quantile", "time", "channel"), quantiles),
         "series_error": (("time", "channel"), draws.error),
         "peak": (("quantile", "channel"), np.quantile(peaks, section.quantiles, axis=0)),
         "peak_error": (("channel",), peak_error),
@@ -54,6 +52,23 @@ def forecast_series(
         variables["threshold"] = ("threshold",), section.thresholds
         variables["exceedance"] = ("threshold", "channel"), np.where(np.isnan(peaks[0]), np.nan, chances)
     return Layout(variables, {"draws": len(peaks), "findings": [str(finding) for finding in findings]})
+
+
+def _quantiles_and_variance(draws: SeriesDraws, levels: list[float]) -> tuple[Floats, Floats]:
+    """Shapes (quantile, time, channel) and (time, channel). NumPy sorts a row faster than it picks from a column."""
+    outputs = draws.series.reshape(len(draws.series), -1)
+    places = np.array(levels) * (len(outputs) - 1)
+    below = np.floor(places).astype(int)
+    above = np.ceil(places).astype(int)
+    quantiles = np.empty((outputs.shape[1], len(levels)))
+    variance = np.empty(outputs.shape[1])
+    for tile in blocks(outputs.shape[1], TILE):
+        ordered = outputs[:, tile].T.copy()
+        ordered.sort(axis=1)
+        quantiles[tile] = ordered[:, below] + (places - below) * (ordered[:, above] - ordered[:, below])
+        variance[tile] = ordered.var(axis=1, dtype=float)
+    shape = draws.centre.shape
+    return draws.centre + quantiles.T.reshape(-1, *shape), variance.reshape(shape)
 
 
 def _peaks(draws: SeriesDraws) -> Floats:
@@ -77,12 +92,12 @@ def _emulated_peaks(
     return peaks + np.sqrt(variance) * rng.standard_normal(peaks.shape), np.sqrt(variance.mean(axis=0))
 
 
-def _error_findings(predictor: Predictor, draws: SeriesDraws, channels: list[str], distribution: str) -> list[Finding]:
+def _error_findings(predictor: Predictor, draws: SeriesDraws, variance: Floats, distribution: str) -> list[Finding]:
     if not isinstance(predictor, EmulatedSeries):
         return []
-    spread = np.sqrt(np.nansum(draws.series.var(axis=0, dtype=float), axis=0))
+    spread = np.sqrt(np.nansum(variance, axis=0))
     error = np.sqrt(np.nansum(draws.error**2, axis=0))
-    rough = [channel for channel, mostly in zip(channels, error > ROUGH * spread, strict=True) if mostly]
+    rough = [channel for channel, mostly in zip(predictor.channels, error > ROUGH * spread, strict=True) if mostly]
     if not rough:
         return []
     return [

@@ -6,6 +6,7 @@ node's partial variances are quadratic forms in them.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,10 +28,14 @@ def field_replicate(field: FieldEmulator, initial: Mapping[str, Distribution], s
     designs = Designs.draw(initial, components, seed, replicate)
 
     def covariances(emulator: Emulator) -> Floats:
-        return designs.variances(lambda points: emulator.predict(points)[0], components, by_pair).stacked()
+        return designs.variances(partial(_expected, emulator), components, by_pair).stacked()
 
     refit = without_fold(field.emulator, field.runs.parameters(), field.basis.scores, replicate)
     return np.array([covariances(field.emulator), covariances(refit)])
+
+
+def _expected(emulator: Emulator, parameters: Floats) -> Floats:
+    return emulator.mean + emulator.expected_scores(parameters) @ emulator.axes
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,14 @@ import numpy as np
 from hpcluq.display.finding import Finding
 from hpcluq.emulator.draws import CALL_VALUES, FAILURES_ALLOWED, at_levels
 from hpcluq.emulator.field import without_fold
+from hpcluq.emulator.maths.emulation import Emulator
 from hpcluq.emulator.predictor import EmulatedSeries, channel_spreads
 from hpcluq.emulator.runs import read_runs, study_members
 from hpcluq.models.distributions import Distribution
 from hpcluq.models.predictor import Predictor
 from hpcluq.numerics.arrays import Floats, blocks
 from hpcluq.numerics.designs import unit_design
-from hpcluq.sensitivity.maths.sobol import Indices, Product, Variances, by_output, indices, pick_and_freeze
+from hpcluq.sensitivity.maths.sobol import Indices, Product, Variances, by_output, by_pair, indices, pick_and_freeze
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
@@ -36,14 +37,14 @@ class Designs:
 
     @classmethod
     def draw(cls, initial: Mapping[str, Distribution], outputs: int, seed: int, replicate: int) -> "Designs":
-        room = REPLICATE_VALUES // (outputs * (len(initial) + 2))
+        room = REPLICATE_VALUES // (max(outputs, 1) * (len(initial) + 2))
         samples = 2 ** (int(np.clip(room, FEWEST_SAMPLES, MOST_SAMPLES)).bit_length() - 1)
         levels = unit_design("sobol", samples, 2 * list(initial), seed, f"sensitivity {replicate}")
         return cls(*(at_levels(initial, half) for half in np.hsplit(levels, 2)))
 
     def variances(self, function: Callable[[Floats], Floats], outputs: int, product: Product) -> Variances:
         """In runs of samples, so that memory is bounded."""
-        size = max(4 * CALL_VALUES // (outputs * (self.a.shape[1] + 2)), 64)
+        size = max(4 * CALL_VALUES // (max(outputs, 1) * (self.a.shape[1] + 2)), 64)
         runs = blocks(len(self.a), size)
         return reduce(add, (pick_and_freeze(function, self.a[rows], self.b[rows], product) for rows in runs))
 
@@ -61,22 +62,13 @@ class Replicate:
 def run_replicate(
     store: Store, predictor: Predictor, initial: Mapping[str, Distribution], seed: int, replicate: int
 ) -> Replicate:
+    if isinstance(predictor, EmulatedSeries):
+        return _emulated_replicate(store, predictor, initial, seed, replicate)
     centre = predictor.predict(at_levels(initial, np.full((1, len(initial)), 0.5))).series[0]
     gaps = np.isnan(centre).ravel() & np.isfinite(centre).any()  # They are no failure of a sample.
     designs = Designs.draw(initial, centre.size, seed, replicate)
-
-    def variances_of(model: Predictor) -> Variances:
-        return designs.variances(partial(_outputs, model, gaps), centre.size, by_output)
-
-    variances = variances_of(predictor)
-    stacked = variances.stacked().reshape(-1, *centre.shape)
-    failed_share = 1 - variances.samples / len(designs.a)
-    if not isinstance(predictor, EmulatedSeries):
-        return Replicate(stacked, failed_share)
-    refit = variances_of(_refit(store, predictor, replicate)).stacked().reshape(stacked.shape)
-    size = (predictor.emulator.scores(designs.a)[1] ** 2).mean()
-    error_variance = size * (predictor.error.modes**2).sum(axis=0) + predictor.error.leftover_variance
-    return Replicate(stacked, failed_share, refit, error_variance)
+    variances = designs.variances(partial(_outputs, predictor, gaps), centre.size, by_output)
+    return Replicate(variances.stacked().reshape(-1, *centre.shape), 1 - variances.samples / len(designs.a))
 
 
 def _outputs(predictor: Predictor, gaps: np.ndarray, parameters: Floats) -> Floats:
@@ -85,11 +77,25 @@ def _outputs(predictor: Predictor, gaps: np.ndarray, parameters: Floats) -> Floa
     return outputs
 
 
-def _refit(store: Store, predictor: EmulatedSeries, fold: int) -> EmulatedSeries:
+def _emulated_replicate(
+    store: Store, predictor: EmulatedSeries, initial: Mapping[str, Distribution], seed: int, fold: int
+) -> Replicate:
+    """An output is linear in the emulator's components, so its variances are quadratic forms in their covariances."""
+    emulator = predictor.emulator
+    designs = Designs.draw(initial, len(emulator.axes), seed, fold)
+
+    def variances_of(learned: Emulator) -> Floats:
+        axes = learned.axes
+        covariances = designs.variances(learned.expected_scores, len(axes), by_pair).stacked()
+        variances = np.array([by_output(covariance @ axes, axes) for covariance in covariances])
+        return variances.reshape(len(variances), len(predictor.times), -1)
+
     runs = read_runs(study_members(store))
     scale = np.tile(channel_spreads(runs.series), len(runs.times))
-    emulator = without_fold(predictor.emulator, runs.parameters, runs.series.reshape(len(runs), -1), fold, scale=scale)
-    return EmulatedSeries(emulator, predictor.times, predictor.channels, predictor.relative)
+    refit = without_fold(emulator, runs.parameters, runs.series.reshape(len(runs), -1), fold, scale=scale)
+    size = (emulator.scores(designs.a)[1] ** 2).mean()
+    error_variance = size * (predictor.error.modes**2).sum(axis=0) + predictor.error.leftover_variance
+    return Replicate(variances_of(emulator), 0.0, variances_of(refit), error_variance)
 
 
 def series_indices(replicates: list[Replicate], predictor: Predictor, names: list[str]) -> Layout:

@@ -21,7 +21,7 @@ MOST_DIRECTIONS = 32  # Smooth outputs of a few parameters need far fewer.
 TRIALS = 1024  # Samples that stand in for observations. A share is then good to about 0.02.
 TILE = 32  # Trials whose weights are held at once, so that they stay in the cache.
 MOST_SINGLE = 1e5  # Log-likelihoods up to this size are good to 0.01 in single precision, which is twice as quick.
-LEAST_LOG = -60.0  # Underflow is slow.
+LEAST_LOG = -80.0  # to base 2. Underflow is slow.
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ def _weighted_means(observed: Floats, signal: Floats, samples: Samples) -> list[
     """
     half_squares = 0.5 * np.einsum("sd,sd->s", signal, signal)
     precision = np.float32 if half_squares.max() < MOST_SINGLE else np.float64
-    terms = np.vstack([signal.T, -half_squares], dtype=precision)
+    terms = (np.vstack([signal.T, -half_squares]) / np.log(2)).astype(precision)  # Powers of 2 are the quickest.
     factors = np.column_stack([observed, np.ones(len(observed))]).astype(precision)
     values = np.vstack([samples.scores.T, signal.T, np.ones(len(signal))], dtype=precision)
     sums = np.empty((len(observed), len(values)))
@@ -108,6 +108,6 @@ def _weighted_means(observed: Floats, signal: Floats, samples: Samples) -> list[
         logs = factors[rows] @ terms
         logs[twins] = np.finfo(np.float32).min
         logs -= logs.max(axis=1, keepdims=True)
-        np.maximum(logs, LEAST_LOG, out=logs)
-        sums[rows] = np.exp(logs, out=logs) @ values.T
+        logs.clip(LEAST_LOG, 0.0, out=logs)
+        sums[rows] = (values @ np.exp2(logs, out=logs).T).T
     return np.hsplit(sums[:, :-1] / sums[:, -1:], [samples.scores.shape[1]])

@@ -53,6 +53,7 @@ def test_overrides_and_exit_status(tmp_path):
         ("filter.tolerence=0.1", "filter: unknown key 'tolerence'. Did you mean 'tolerance'"),
         ("invrsion.method=ratio", "Did you mean 'inversion'"),
         ("model.times.cout=3", "model.times: unknown key 'cout'. Did you mean 'count'"),
+        ("model.times=[2024-03-01, 2024-03-02]", "give that of the initial values as `start`"),
         ("model.kind=oscilator", "model: unknown kind 'oscilator'. Did you mean 'oscillator'"),
         ("parameters.c.distribution=unifrom", "parameters.c: unknown distribution 'unifrom'. Did you mean 'uniform'"),
         ("parameters.c.distribution=beta", "parameters.c: 'a' is missing"),

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt, field_validator, model_validator
 
+from hpcluq.display.table import are_dates
 from hpcluq.errors import InputError, suggest
 from hpcluq.models.base import describe
 from hpcluq.models.batch import Batch
@@ -17,7 +18,7 @@ from hpcluq.models.python_model import CalledModel
 from hpcluq.models.request import Request, Solve
 from hpcluq.models.user_code import RightHandSide, UserFunction
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.section import Keyword
+from hpcluq.section import Keyword, Time
 
 ATOL_PER_RTOL = 1e-3  # By default, a state keeps its relative accuracy until it falls to this much of its start.
 
@@ -27,7 +28,7 @@ class _Ode(CalledModel):
 
     initial: dict[str, float | str] = Field(min_length=1)
     constants: dict[str, float] = {}
-    start: float = 0.0
+    start: Time = 0.0
     solver: Annotated[Literal["rk45", "stiff"], Keyword] = "rk45"
     rtol: float = Field(default=1e-8, ge=1e-13, le=0.1)
     atol: PositiveFloat | None = None
@@ -51,6 +52,8 @@ class _Ode(CalledModel):
         first = self.output_times[0]
         if first < self.start:
             raise ValueError(f"the times begin at {first}, before the initial values, at start = {self.start}")
+        if "start" not in self.model_fields_set and are_dates(first, self.output_times[-1]):
+            raise ValueError("the times look like dates, so give that of the initial values as `start`, or start = 0")
         return self
 
     @property

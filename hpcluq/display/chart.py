@@ -52,7 +52,7 @@ def _label_dates(axes: "Axes") -> None:
     days = [day for day in locator.tick_values(*ends) if ends[0] <= dates.num2date(day) <= ends[1]]  # type: ignore[arg-type]
     formatter = dates.ConciseDateFormatter(locator)
     axes.set_xticks([dates.num2date(day).timestamp() for day in days], formatter.format_ticks(days))
-    axes.set_xlabel(f"{formatter.get_offset()} UTC".strip())
+    axes.set_xlabel(f"UTC, from {dates.num2date(days[0]):%Y-%m-%d}")
 
 
 def panels(count: int, columns: int = 3, height: float = 2.7) -> tuple["Figure", list["Axes"]]:

@@ -58,7 +58,8 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     groups = _finished(results)
     if groups:
-        yield Chart("Forecast", "Each series between its lowest and highest quantile.", figures.series(groups))
+        caption = "A band spans the quantiles, and its line is the middle one. A dotted line is a threshold."
+        yield Chart("Forecast", caption, figures.series(results, groups))
         yield from figures.maps(results.store, groups)
 
 

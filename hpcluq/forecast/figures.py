@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpcluq.analysis import Results
 from hpcluq.display.chart import INITIAL, MOST_POINTS, OBSERVED, UPDATED, Chart, panels
 from hpcluq.display.maps import Canvas, finite_range
 from hpcluq.ensemble.fields import field_names, stored_mesh
+from hpcluq.ensemble.figures import draw_observed
 from hpcluq.numerics.arrays import Ints
 from hpcluq.store.group import Group
 from hpcluq.store.store import Store
@@ -19,7 +21,7 @@ COLOURS = {"initial": INITIAL, "updated": UPDATED}
 MOST_PANELS = 9
 
 
-def series(groups: Mapping[str, Group]) -> "Figure":
+def series(results: Results, groups: Mapping[str, Group]) -> "Figure":
     first = next(iter(groups.values()))
     channels = first.read("channel")[:MOST_PANELS]
     shown = slice(None, None, max(len(first.read("time")) // MOST_POINTS, 1))
@@ -34,6 +36,8 @@ def series(groups: Mapping[str, Group]) -> "Figure":
             lowest, highest = values[[levels.argmin(), levels.argmax()], :, index]
             axes.fill_between(times, lowest, highest, color=COLOURS[distribution], alpha=0.3, linewidth=0, label=label)
             axes.plot(times, values[middle, :, index], color=COLOURS[distribution], linewidth=1.2)
+    if results.observed.count_done() == 1:  # The subjects of a population may each have covariates of their own.
+        draw_observed(plots, results.predicted, results.observed, results.observed.done())
     for axes, channel in zip(plots, channels, strict=True):
         axes.set(xlabel="time", title=channel, ylim=axes.get_ylim())
         for threshold in first.read("threshold") if "threshold" in first else ():

@@ -3,17 +3,13 @@
 from collections.abc import Iterator
 from functools import partial
 
-import numpy as np
-
 from hpcluq.analysis import Analysis, Inputs, Results
-from hpcluq.display.chart import OBSERVED, Chart, panels
+from hpcluq.display.chart import Chart
 from hpcluq.display.table import Table, span
 from hpcluq.engine.stage import Step
 from hpcluq.models.programs.program import Program
+from hpcluq.monitoring.figures import MOST_PARAMETERS, information_figure
 from hpcluq.monitoring.section import MonitoringSections
-
-MOST_PARAMETERS = 9  # that are shown; the export has them all
-MOST_LABELS = 25  # channels that an axis has room to name
 
 
 def _stages(sections: MonitoringSections, inputs: Inputs) -> Iterator[Step]:
@@ -56,26 +52,8 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     if not results.finished("monitoring"):
         return
-    group = results.store["monitoring"]
-    information = group.read("information")
-    channels = group.read("channel").tolist()
-    names = group.read("parameter")[:MOST_PARAMETERS]
-    figure, plots = panels(len(names), height=1.6 + 0.2 * min(len(channels), MOST_LABELS))
-    labelled = np.arange(len(channels))[:: 1 + (len(channels) - 1) // MOST_LABELS]
-    for column, (axes, name) in enumerate(zip(plots, names, strict=True)):
-        image = axes.imshow(information[..., column], "Blues", aspect="auto", vmin=0, vmax=1)
-        for rank, (channel, window) in enumerate(
-            zip(group.read("chosen_channel"), group.read("chosen_window"), strict=True), 1
-        ):
-            axes.text(
-                window, channels.index(channel), str(rank), color=OBSERVED, ha="center", va="center", weight="bold"
-            )
-        axes.set_yticks(labelled, [channels[row] for row in labelled])
-        axes.set(title=name, xlabel="window")
-        axes.locator_params("x", integer=True)
-    figure.colorbar(image, ax=plots, shrink=0.8)
     caption = "The share of each parameter's variance that one channel removes in one window. The chosen are numbered."
-    yield Chart("Monitoring", caption, figure)
+    yield Chart("Monitoring", caption, information_figure(results.store["monitoring"]))
 
 
 MONITORING = Analysis(

@@ -54,6 +54,7 @@ def by_time(group: Group) -> "Figure":
             axes.plot(times, value[row, :, column], color=f"C{row}", label=name, linewidth=1.2)
             axes.fill_between(times, lower[row, :, column], upper[row, :, column], color=f"C{row}", alpha=0.15, lw=0)
         axes.set(title=channel, xlabel="time", ylim=(0, 1))
+    plots[0].set_ylabel("total index")
     plots[0].legend()
     return figure
 

@@ -8,7 +8,7 @@ import numpy as np
 from hpcluq.display.chart import MOST_POINTS, OBSERVED
 from hpcluq.ensemble.members import Members
 from hpcluq.numerics.arrays import Ints, at_most
-from hpcluq.readers.names import matcher
+from hpcluq.readers.names import named_after
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,6 +31,5 @@ def _matching_channels(predicted: Members, channel: int, observed: Members, obse
     """Those that go with a predicted one: by name where there are several with names, and otherwise by place."""
     predicted_count = predicted.series(slice(1)).shape[2]
     if predicted.channels and observed.channels and max(predicted_count, observed_count) > 1:
-        is_same = matcher([predicted.channels[channel]])
-        return [own for own, name in enumerate(observed.channels) if is_same(name)]
+        return named_after([predicted.channels[channel]], observed.channels)
     return [channel] if predicted_count == observed_count else []

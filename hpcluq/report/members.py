@@ -6,15 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hpcluq.analysis import Results
-from hpcluq.display.chart import MOST_CHANNELS, MOST_POINTS, OBSERVED, UPDATED, Chart, draw_members, draw_series, panels
+from hpcluq.display.chart import MOST_CHANNELS, OBSERVED, UPDATED, Chart, draw_members, draw_series, panels
 from hpcluq.display.table import Table
+from hpcluq.ensemble.figures import draw_observed
 from hpcluq.ensemble.members import DONE, FAILED, Members, planned_members
-from hpcluq.numerics.arrays import Floats, at_most
-from hpcluq.readers.names import named_after
+from hpcluq.numerics.arrays import at_most
 from hpcluq.store.store import Store
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 SAMPLE = 2000  # A figure chooses among this many members, so that it reads few chunks.
@@ -55,24 +54,6 @@ def _series(results: Results) -> "Figure":
         draw_series(axes, predicted.times, series[..., channel], UPDATED, 0.25, predicted.name)
         axes.set(xlabel="time", title=predicted.channels[channel] if predicted.channels else "")
     if observed.count_done():
-        samples = observed.samples(at_most(observed.done()[:SAMPLE], MOST_OBSERVED))
-        for channel, axes in enumerate(plots):
-            for own in _observed_channels(results, channel, series.shape[2], samples.values.shape[1]):
-                _draw_values(axes, samples.time, samples.values[:, own], observed.name)
+        draw_observed(plots, predicted, observed, at_most(observed.done()[:SAMPLE], MOST_OBSERVED))
     plots[0].legend()
     return figure
-
-
-def _observed_channels(results: Results, channel: int, predicted_count: int, observed_count: int) -> list[int]:
-    """Those that go with a predicted one: by name where there are several with names, and otherwise by place."""
-    predicted_names = results.predicted.channels
-    observed_names = results.observed.channels
-    if predicted_names and observed_names and max(predicted_count, observed_count) > 1:
-        return named_after([predicted_names[channel]], observed_names)
-    return [channel] if predicted_count == observed_count else []
-
-
-def _draw_values(axes: "Axes", times: Floats, values: Floats, label: str) -> None:
-    """As points, since a line would not show a value that has a gap on either side."""
-    shown = at_most(np.flatnonzero(np.isfinite(values)), MOST_POINTS)
-    axes.plot(times[shown], values[shown], ".", color=OBSERVED, markersize=4, label=label)

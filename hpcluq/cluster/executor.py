@@ -10,6 +10,7 @@ from typing import Any
 
 from distributed import Client, KilledWorker, Reschedule, Status, Worker, get_worker
 
+from hpcluq.cluster.own_random import give_dask_its_own_generator
 from hpcluq.errors import RunError, WorkerLostError
 
 TIME_MARGIN = 1.2  # A task may take this many times as long as the longest before it.
@@ -22,6 +23,7 @@ class DaskExecutor(Executor):
     """Unlike Dask's own, it can be failed from outside, and it lets go of each result as soon as it has it."""
 
     def __init__(self, client: Client) -> None:
+        give_dask_its_own_generator()
         self.client = client
         self.finished = 0  # tasks that have returned
         self._pending: set[Future[Any]] = set()
@@ -35,7 +37,7 @@ class DaskExecutor(Executor):
         outer.add_done_callback(self._pending.discard)
         if self._failure:
             raise self._failure
-        task = self.client.submit(_WithinWalltime(function), *arguments, pure=False)
+        task = self.client.submit(_OnWorker(function), *arguments, pure=False)
         # Dask would compute a result again if its worker died while anyone still held it.
         outer.add_done_callback(lambda _: task.release())
         assert self.client.loop
@@ -74,14 +76,15 @@ def _disconnected() -> RunError:
     return RunError("The Dask scheduler went away, or cancelled the work. Run again to resume.")
 
 
-class _WithinWalltime:
-    """A worker whose job ends at HPCLUQ_DEADLINE retires, rather than start a task that it may not finish."""
+class _OnWorker:
+    """Runs a task. A worker whose job ends at HPCLUQ_DEADLINE retires, rather than start one that it may not finish."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.__name__ = function.__name__
 
     def __call__(self, *arguments: Any) -> Any:
+        give_dask_its_own_generator()
         began = time.time()
         deadline = float(os.environ.get("HPCLUQ_DEADLINE", "inf"))
         longest = _longest.get(self.__name__, 0.0)

@@ -16,6 +16,7 @@ import tempfile
 import time
 from collections import defaultdict
 from contextlib import chdir
+from itertools import product
 from pathlib import Path
 
 import common
@@ -114,18 +115,18 @@ def median(seconds):
 
 
 def main(checkouts):
-    for name, text in FILES.items():
-        Path(name).write_text(text)
-    for checkout in checkouts:
+    folders = {checkout: Path(tempfile.mkdtemp(dir=".")) for checkout in checkouts}
+    for checkout, folder in folders.items():
         compileall.compile_dir(checkout / "hpcluq", quiet=1)
+        for name, text in FILES.items():
+            (folder / name).write_text(text)
     cases = RUNS | ON_THE_LAST_RUN
     seconds = defaultdict(list)
-    for _ in range(REPEATS):
-        for checkout in checkouts:
-            for name, arguments in cases.items():
-                if name in RUNS:
-                    shutil.rmtree("out", ignore_errors=True)
-                seconds[name, checkout].append(seconds_of(arguments, checkout))
+    for _, name, checkout in product(range(REPEATS), cases, checkouts):
+        with chdir(folders[checkout]):
+            if name in RUNS:
+                shutil.rmtree("out", ignore_errors=True)
+            seconds[name, checkout].append(seconds_of(cases[name], checkout))
     header = ["Seconds", "First member", "Whole", "The other's first member", "The other's whole"]
     rows = [
         [name, *(median(column) for checkout in checkouts for column in zip(*seconds[name, checkout], strict=True))]

@@ -16,7 +16,6 @@ from typing import IO
 from hpcluq.cluster.threads import ONE_THREAD
 
 IMPORTS_VARIABLE = "HPCLUQ_IMPORTS"  # In the server's environment, the path of that file.
-DRIVER_VARIABLE = "HPCLUQ_DRIVER"  # And the id of the process that is to write it.
 
 _imports_files: list[IO[str]] = []  # Those that a server may be waiting on. A process has one server, for all its runs.
 
@@ -56,7 +55,6 @@ def _server() -> Iterator[None]:
         with _environment_kept():
             os.environ.update(ONE_THREAD)
             os.environ[IMPORTS_VARIABLE] = imports_file.name
-            os.environ[DRIVER_VARIABLE] = str(os.getpid())
             forkserver.set_forkserver_preload(["hpcluq.cluster.preload"])
             forkserver.ensure_running()
         _imports_files.append(imports_file)

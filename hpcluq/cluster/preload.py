@@ -5,11 +5,12 @@ import os
 import signal
 import socket
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hpcluq.cluster.forking import DRIVER_VARIABLE, IMPORTS_VARIABLE
+from hpcluq.cluster.forking import IMPORTS_VARIABLE
 
 EVERY_WORKERS_IMPORTS = (
     "distributed",
@@ -21,23 +22,35 @@ EVERY_WORKERS_IMPORTS = (
     "hpcluq.models.programs.external",
     "hpcluq.models.function",
 )
-PATIENCE_SECONDS = 5.0  # The driver may be loading a model that itself waits on this server for a fork.
+PATIENCE_SECONDS = 5.0  # The driver may have died at once, or be loading a model that asks this server to fork.
 LOOK_SECONDS = 0.005
+
+_driver = os.getppid()
 
 
 def _prepare() -> None:
     gc.disable()
     interrupt = signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C then ends the imports without a traceback.
     try:
-        for module in EVERY_WORKERS_IMPORTS:
-            import_module(module)
+        _import_all(EVERY_WORKERS_IMPORTS)
         _warm_up_dask()
-        for module in _studys_imports():
-            import_module(module)
+        _import_all(_studys_imports())
     finally:
         signal.signal(signal.SIGINT, interrupt)
         gc.freeze()  # Workers then never scan these objects, and so go on sharing their memory.
         gc.enable()
+
+
+def _import_all(modules: Iterable[str]) -> None:
+    for module in modules:
+        import_module(module)
+        _end_if_orphaned()
+
+
+def _end_if_orphaned() -> None:
+    """This process holds the driver's output open, so whoever reads that would wait for the imports."""
+    if os.getppid() != _driver:
+        os._exit(0)
 
 
 def _warm_up_dask() -> None:
@@ -57,10 +70,10 @@ def _warm_up_dask() -> None:
 def _studys_imports() -> list[str]:
     """The first line of the driver's file, once it is whole. The file is gone if the run needed no workers."""
     path = Path(os.environ.pop(IMPORTS_VARIABLE, ""))
-    driver = os.environ.pop(DRIVER_VARIABLE, "")
     deadline = time.monotonic() + PATIENCE_SECONDS
     with suppress(OSError):
-        while time.monotonic() < deadline and str(os.getppid()) == driver:
+        while time.monotonic() < deadline:
+            _end_if_orphaned()
             line, ended, _ = path.read_text().partition("\n")
             if ended:
                 return line.split()

@@ -31,7 +31,7 @@ def test_an_early_server_imports_what_is_named_later_and_leaves_its_children_as_
 with head_start(), forking(["colorsys", "sched"]):
     print(in_a_child("[name in __import__('sys').modules for name in ('distributed', 'zarr', 'sched', 'pandas')]"))
     print(in_a_child("__import__('gc').isenabled(), __import__('signal').getsignal(2).__name__"))
-print([name for name in os.environ if name in ("HPCLUQ_IMPORTS", "HPCLUQ_DRIVER")])
+print([name for name in os.environ if name == "HPCLUQ_IMPORTS"])
 """
     assert printed_by(program, tmp_path).splitlines() == [
         "[True, True, True, False]",

@@ -100,12 +100,19 @@ def channel_spreads(series: Floats) -> Floats:
     A few wild members don't change it. A channel that does not vary is given its own size, or 1.
     """
     with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # Some slices are all gaps.
-        distances = np.sqrt(np.nanmean((series - np.nanmedian(series, axis=0)) ** 2, axis=1))
+        distances = np.sqrt(np.nanmean((series - _median_member(series)) ** 2, axis=1))
         typical = np.nanquantile(distances, TYPICAL_QUANTILE, axis=0)
         largest = np.nanmax(distances, axis=0)
     size = np.abs(np.nan_to_num(series)).max(axis=(0, 1))
     rounding = 1e-9 * size
     return np.select([typical > rounding, largest > rounding, size > 0], [typical, largest, size], 1.0)
+
+
+def _median_member(series: Floats) -> Floats:
+    """`np.nanmedian` along the first axis, which takes ten times as long."""
+    ordered = np.sort(series, axis=0)
+    counts = (~np.isnan(series)).sum(axis=0)
+    return np.take_along_axis(ordered, np.array([(counts - 1) // 2, counts // 2]), axis=0).mean(axis=0)
 
 
 def logged_parameters(names: Sequence[str], initial: Mapping[str, Distribution]) -> Mask:

@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from hpcluq.emulator.maths.emulation import Emulator
+from hpcluq.emulator.predictor import EmulatedSeries
 from hpcluq.inversion.likelihood.maths import tempering
 from hpcluq.inversion.likelihood.maths.discrepancy import NoiseModel
 from hpcluq.inversion.likelihood.maths.modes import Amplitudes
@@ -22,6 +24,12 @@ PILOT_POINTS = 16  # The pilot's draws that the noise is judged at.
 NOISE_PASSES = 4  # Of Gibbs sampling between the noise and the predictor's error.
 DRAWS = 8192  # A mean is then right to about 1.5% of a standard deviation.
 ROUGH = Effort(particles=512, draws=1024)
+
+
+@dataclass(frozen=True)
+class _Linear:
+    emulator: Emulator
+    rows: Floats  # (1 + component, value): its mean and its axes, at the observed values
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class RecordLikelihood:
         parameters = self.problem.initial.parameters(scores)
         if not observations.covariates.size:
             prediction = self.predictor.predict(parameters)
-            return self._interpolation.of_each(prediction.series), prediction.mode_variance
+            return self._interpolation.side_by_side(prediction.series), prediction.mode_variance
 
         predicted = np.empty((len(scores), len(observations)))
         for covariates, values in zip(observations.covariates, observations.values_by_series(), strict=True):
@@ -80,6 +88,8 @@ class RecordLikelihood:
 
     def _corrected(self, scores: Floats, rng: np.random.Generator | None) -> tuple[Floats, Floats | float]:
         """The predictions with their likeliest error put right, or a draw of it, and what that costs."""
+        if self._linear is not None:
+            return self._corrected_linearly(self._linear, scores, rng)
         predicted, variance = self.predict(scores)
         error = self.predictor.error
         if error is None or self.typical is None:
@@ -89,9 +99,54 @@ class RecordLikelihood:
         residuals = self.problem.errors.residuals(observations.value, predicted, dispersion)
         with np.errstate(all="ignore"):
             projections = self._whitener.with_unknown_offsets(residuals) @ self._whitened_modes.T
-            posterior = Amplitudes.of(self._whitened_modes @ self._whitened_modes.T, variance)
-            amplitudes = posterior.mean(projections) if rng is None else posterior.draw(projections, rng)
-            return changed(predicted, amplitudes @ self._modes, error), posterior.log_penalty(amplitudes)
+            amplitudes, log_penalty = self._amplitudes(projections, variance, rng)
+            return changed(predicted, amplitudes @ self._modes, error), log_penalty
+
+    def _corrected_linearly(
+        self, linear: _Linear, scores: Floats, rng: np.random.Generator | None
+    ) -> tuple[Floats, Floats | float]:
+        """The same, among an emulator's few components. Only the result is expanded to all the values."""
+        emulator = linear.emulator
+        components, sizes = emulator.scores(self.problem.initial.parameters(scores))
+        log_penalty: Floats | float = 0.0
+        if self.typical is not None:
+            projections = self._linear_projections[0] - components @ self._linear_projections[1:]
+            variance = np.outer(sizes**2, np.ones(len(emulator.error_scores)))
+            amplitudes, log_penalty = self._amplitudes(projections, variance, rng)
+            components += amplitudes @ emulator.error_scores
+        stabilised = linear.rows.T @ np.vstack([np.ones(len(scores)), components.T])
+        with np.errstate(over="ignore"):
+            return self.problem.errors.restored(stabilised.T), log_penalty
+
+    def _amplitudes(
+        self, projections: Floats, variance: Floats, rng: np.random.Generator | None
+    ) -> tuple[Floats, Floats]:
+        posterior = Amplitudes.of(self._gram, variance)
+        amplitudes = posterior.mean(projections) if rng is None else posterior.draw(projections, rng)
+        return amplitudes, posterior.log_penalty(amplitudes)
+
+    @cached_property
+    def _linear(self) -> _Linear | None:
+        """None unless the residuals are linear in an emulator's components."""
+        predictor = self.predictor
+        errors = self.problem.errors
+        if not (isinstance(predictor, EmulatedSeries) and errors.additive and errors.relative == predictor.relative):
+            return None
+        emulator = predictor.emulator
+        outputs = np.vstack([emulator.mean, emulator.axes]).reshape(1 + len(emulator.axes), len(predictor.times), -1)
+        return _Linear(emulator, Interpolation.to(self.problem.observations, predictor.times).of_each(outputs))
+
+    @cached_property
+    def _linear_projections(self) -> Floats:
+        """Shape (1 + component, mode): those of the residuals of the emulator's mean, and of each component."""
+        assert self._linear
+        rows = self._linear.rows.copy()
+        rows[0] = self.problem.errors.stabilised(self.problem.observations.value) - rows[0]
+        return self._whitener.with_unknown_offsets(rows) @ self._whitened_modes.T
+
+    @cached_property
+    def _gram(self) -> Floats:
+        return self._whitened_modes @ self._whitened_modes.T
 
     @cached_property
     def _batch(self) -> int:

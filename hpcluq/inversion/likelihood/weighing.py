@@ -151,7 +151,7 @@ def _record_task(noise_model: NoiseModel, interpolation: Interpolation, runs: Ru
     for batch in runs.batches():
         series = batch.series()
         for rows in blocks(len(series), int(np.clip(BATCH_VALUES // len(noise_model.observations), 1, 256))):
-            parts.append(noise_model.log_likelihood(interpolation.of_each(series[rows])))
+            parts.append(noise_model.log_likelihood(interpolation.side_by_side(series[rows])))
     return np.concatenate(parts)
 
 

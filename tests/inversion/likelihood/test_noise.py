@@ -154,6 +154,7 @@ def test_interpolation_is_exact_for_a_cubic_on_uneven_times():
     exact = np.where(observations.channel == 0, observations.time**3 - observations.time, 2 * observations.time**2)
     interpolation = Interpolation.to(observations, times)
     np.testing.assert_allclose(interpolation.of_each(series)[1], 2 * exact)
+    np.testing.assert_allclose(interpolation.side_by_side(series)[1], 2 * exact)
     np.testing.assert_allclose(interpolation.of_own(series, observations.series), (1 + observations.series) * exact)
 
 

@@ -1,5 +1,7 @@
 """One record: the sampler against exact posteriors."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from inversion.likelihood.formulas import (
@@ -15,9 +17,12 @@ from inversion.likelihood.formulas import (
 )
 from scipy import stats
 
+from hpcluq.emulator.predictor import emulate
+from hpcluq.emulator.runs import Runs
 from hpcluq.inversion.likelihood import record
 from hpcluq.inversion.likelihood.inference import infer
 from hpcluq.inversion.likelihood.maths import tempering
+from hpcluq.inversion.likelihood.maths.noise import Noise
 from hpcluq.inversion.likelihood.maths.observations import Observations
 from hpcluq.models.predictor import ErrorModes
 
@@ -79,6 +84,26 @@ def test_a_predictors_error_enters_as_a_covariance():
     covariance = 0.0125 * np.eye(21) + modes.T * [0.04, 0.01] @ modes
     draws = infer(emulator, problem(OBSERVED[None], STANDARD, noise=0.1), seed=0).parameters
     assert_matches(draws, *exact_posterior(DESIGN, OBSERVED, covariance), tolerance=0.05)
+
+
+@pytest.mark.parametrize("errors", ["normal", "lognormal"])
+def test_an_emulators_components_give_the_likelihood_that_its_outputs_do(errors):
+    rng = np.random.default_rng(5)
+    times = np.linspace(0, 2, 60)
+    model = Formula(lambda times, a, k: a * np.exp(-k * times * np.abs(k - 0.2)), times)
+    parameters = rng.uniform(0.5, 1.5, (10, 2))
+    runs = Runs(parameters, model.predict(parameters).series, np.zeros(10, int), times, ["y"])
+    emulator = emulate(runs, np.zeros(2, bool), relative=errors == "lognormal")
+    outputs = SimpleNamespace(times=times, channels=["y"], error=emulator.error, predict=emulator.predict)
+
+    observed = np.exp(-0.8 * TIMES) + rng.normal(0, 0.01, 21)
+    case = problem(observed[None], box((0.5, 1.5), (0.5, 1.5)), errors=errors, discrepancy=True)
+    noise = Noise(*np.array([[0.01, 0.005, 0.3, 0.0, 0.02, 0.0]]).T)
+    scores = rng.normal(0, 0.1, (8, 2))
+    by_components, by_outputs = (
+        record.RecordLikelihood(case, predictor, case.noise_model(), noise)(scores) for predictor in (emulator, outputs)
+    )
+    np.testing.assert_allclose(by_components, by_outputs, atol=0.02)
 
 
 def test_the_sampler_goes_on_from_any_step_to_the_same_draws_in_any_order_of_blocks():

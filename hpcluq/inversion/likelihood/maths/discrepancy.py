@@ -281,9 +281,9 @@ class _Layer:
 
     def _white(self, residuals: Floats) -> Floats:
         """Without a discrepancy there is nothing to sum, and no need to load the compiler."""
-        starts = self.observations.channel_starts
-        counts = np.diff(starts)
-        squares = np.add.reduceat(np.square(residuals), starts[:-1], axis=1)
+        counts = np.diff(self.observations.channel_starts)
+        by_channel = [residuals[:, values] for values in self.observations.channel_slices]
+        squares = np.column_stack([np.einsum("pv,pv->p", own, own) for own in by_channel])
         inferred = counts * np.log(squares + counts * self.least_white**2)
         return self.log_prior - 0.5 * np.where(self.white > 0, squares / self.white**2, inferred).T
 

@@ -24,6 +24,11 @@ class Amplitudes:
     def of(cls, gram: Floats, variance: Floats) -> "Amplitudes":
         """`gram` is G, for all points or for each, and `variance` is (point, mode)."""
         sizes = np.sqrt(np.maximum(np.nan_to_num(variance), 1e-200))
+        if gram.ndim == 2 and np.isfinite(gram).all() and (sizes == sizes[:, :1]).all():
+            # One set of axes serves every point.
+            strengths, axes = np.linalg.eigh(gram)
+            widening = 1 + sizes**2 * np.maximum(strengths, 1e-15 * strengths[-1])
+            return cls((sizes / np.sqrt(widening))[:, :, None] * axes.T, 0.5 * np.log(widening).sum(axis=1), sizes)
         scaled = sizes[:, :, None] * gram * sizes[:, None, :]
         diagonal = np.arange(sizes.shape[1])
         scaled[:, diagonal, diagonal] = 1 + (1 + 1e-12) * scaled[:, diagonal, diagonal]  # Against rounding.

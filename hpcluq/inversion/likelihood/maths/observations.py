@@ -3,10 +3,14 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints, Mask
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 ON_GRID = 1e-6  # In steps. A time that is as near as this to one of the model's differs from it only by rounding.
 STENCIL = 4  # Points of the interpolating cubic.
@@ -171,6 +175,24 @@ class Interpolation:
         """Every value from each of these outputs: (point, time, channel) to (point, value)."""
         flat = series.transpose(0, 2, 1).reshape(len(series), -1)
         return self._combine([flat.take(places, axis=1) for places in self.places])
+
+    def side_by_side(self, series: Floats) -> Floats:
+        """As `of_each`, but with the points next to each other in memory. For many, that is several times as quick."""
+        outputs = np.ascontiguousarray(series.transpose(2, 1, 0)).reshape(-1, len(series))
+        if len(self.places) == 1:
+            return outputs.take(self.places[0], axis=0).T
+        total = self._matrix @ outputs[: self._matrix.shape[1]]
+        if self.positive and (total <= 0).any():
+            return self.of_each(series)
+        return total.T
+
+    @cached_property
+    def _matrix(self) -> "csr_array":
+        """Shape (value, output), up to the last output that is needed."""
+        from scipy.sparse import csr_array
+
+        row_starts = np.arange(0, self.places.size + 1, len(self.places))
+        return csr_array((self.weights.T.ravel(), self.places.T.ravel(), row_starts))
 
     def of_own(self, series: Floats, owners: Ints) -> Floats:
         """Each value from the outputs (point, time, channel) of the point that owns it."""

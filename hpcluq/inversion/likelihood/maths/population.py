@@ -25,6 +25,7 @@ TRIAL_PASSES = 4  # for each way to split a component
 SETTLED = 0.005  # A gain in log likelihood that is not worth another pass,
 PROMISING = 0.05  # and one that is not, while a further component is only being tried.
 FEW_SERIES = 10
+MANY_DRAWS = 16_000  # Of more, every second is fitted, as a chain's next draw says little that is new.
 LEAST_VARIANCE = 1e-14  # along any direction. The initial distribution's is 1.
 MOST_VARIANCE = 9.0
 
@@ -77,11 +78,11 @@ class Posteriors:
         """The first third of each chain, and the rest. Weighted members can't be parted, so both are the whole."""
         if not self.in_chains:
             return self, self
-        first, rest = (
-            replace(self, scores=self.scores[:, draws], log_weights=self.log_weights[:, draws])
-            for draws in (slice(self.scores.shape[1] // 3), slice(self.scores.shape[1] // 3, None))
-        )
-        return first, rest
+        third = self.scores.shape[1] // 3
+        return self.of_draws(slice(third)), self.of_draws(slice(third, None))
+
+    def of_draws(self, draws: slice) -> "Posteriors":
+        return replace(self, scores=self.scores[:, draws], log_weights=self.log_weights[:, draws])
 
     def means(self) -> Floats:
         """Shape (series, parameter)."""
@@ -107,6 +108,8 @@ def fit_population(posteriors: Posteriors, members: float = np.inf) -> Populatio
     directions = basis.shape[1]
     if not directions:
         return posteriors.population
+    if posteriors.in_chains and posteriors.log_weights.size > MANY_DRAWS:
+        posteriors = posteriors.of_draws(slice(None, None, 2))
     points = posteriors.scores @ basis
     log_drawn = posteriors.population.log_ratio(posteriors.scores) + log_standard_normal(points)
     least_variance = max(LEAST_VARIANCE, 2 * np.pi * members ** (-2 / directions))

@@ -53,7 +53,7 @@ class Loop:
         if keys.results and inputs.model:
             raise InputError("[inversion] results are for rounds that are run elsewhere, so leave out the [model].")
         _check_same_outputs(inputs)
-        returned = elsewhere.read_returned(keys.results, predicted) if keys.results else None
+        returned = elsewhere.read_returned(keys.results, predicted, inputs.initial) if keys.results else None
         return cls(sections, inputs, returned)
 
     @property

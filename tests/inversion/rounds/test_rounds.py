@@ -1,6 +1,7 @@
 """Whole studies with few runs, against the answer that the model itself gives."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -171,6 +172,26 @@ def test_rounds_run_elsewhere_go_out_as_tables_and_come_back_as_files(tmp_path, 
     np.savez(tmp_path / "2.npz", time=TIMES[:-1], series=series[:, :-1])
     with pytest.raises(InputError, match="no values at time 4"):
         run(study, out, client=threads)
+
+
+@pytest.mark.parametrize("slip", ["columns swapped", "other units", "one mistyped", None])
+def test_a_round_whose_parameters_lie_far_outside_the_initial_range_is_refused(tmp_path, slip):
+    parameters = design(8)
+    parameters[0, 0] = 1.1 * PARAMETERS["rate"]["high"]  # Just outside, which does no harm.
+    given = {
+        "columns swapped": parameters[:, ::-1],
+        "other units": parameters * [0.01, 1],
+        "one mistyped": np.vstack([10 * parameters[:1], parameters[1:]]),
+    }.get(slip, parameters)
+    np.savez(tmp_path / "1.npz", time=TIMES, series=wave(parameters), parameters=given, parameter=[*PARAMETERS])
+    study = {
+        "parameters": PARAMETERS,
+        "predicted": {"file": save(tmp_path / "runs.npz", design(24))},
+        "observed": record(tmp_path / "record.npz", [0.4, 2.7])[0],
+        "inversion": {"results": [tmp_path / "1.npz"]},
+    }
+    with pytest.raises(InputError, match=r"1.npz has rate = .* outside the initial range") if slip else nullcontext():
+        plan_study(load_study(study))
 
 
 @pytest.mark.parametrize(

@@ -42,8 +42,11 @@ class Smoothing:
     observed: Floats
 
 
-def replicate(results: Results, weight: Floats, observed_labels: Ints, seed: int) -> Replicates:
-    """`weight` is the members', and `observed_labels` is -1 for an observation that is not used."""
+def replicate(results: Results, weight: Floats, observed_labels: Ints, seed: int) -> tuple[Replicates, Floats]:
+    """The replicates, and the variance (parameter,) that noise adds to the parameters that a series is taken to have.
+
+    `weight` is the members', and `observed_labels` is -1 for an observation that is not used.
+    """
     store = results.store
     rng = stream(seed, "bootstrap")
     rows, stands_for = _representative_members(results, weight, rng)
@@ -59,9 +62,28 @@ def replicate(results: Results, weight: Floats, observed_labels: Ints, seed: int
     smoothings = _smoothings(results, observed_labels, members.labels)
     weights = _invert(members, observations, smoothings)
 
-    twins = Weighted(*twin_quantities(results, rows, rng), weights[:, :1])
+    twins = Weighted(*twin_quantities(results, rows, observed_labels >= 0, rng), weights[:, :1])
     echo = _invert(Weighted(members.labels, members.qoi, members.weights[:, :1]), twins, smoothings)
-    return Replicates(rows, weights, echo[:, 0])
+    parameters = results.predicted.parameters(rows)
+    errors = _guesses(members, parameters, twins, smoothings) - _guesses(members, parameters, members, smoothings)
+    return Replicates(rows, weights, echo[:, 0]), weights[:, 0] @ np.nan_to_num(errors) ** 2
+
+
+def _guesses(
+    members: Weighted, parameters: Floats, series: Weighted, smoothings: dict[int, Smoothing | None]
+) -> Floats:
+    """Each series' parameters, by kernel regression on the members of its cluster. NaN if that is not inverted."""
+    guesses = np.full((len(series.labels), parameters.shape[1]), np.nan)
+    terms = members.weights[:, :1] * np.column_stack([np.ones(len(parameters)), parameters])
+    for label, smoothing in smoothings.items():
+        own = members.labels == label
+        sums = terms[own].sum(axis=0, keepdims=True)
+        if smoothing:
+            count = len(smoothing.predicted)
+            kde = Kde(members.qoi[own, :count], smoothing.observed)
+            sums = kde.sums(series.qoi[series.labels == label, :count], terms[own])
+        guesses[series.labels == label] = sums[:, 1:] / sums[:, :1]
+    return guesses
 
 
 def _representative_members(results: Results, weight: Floats, rng: np.random.Generator) -> tuple[Ints, Floats]:

@@ -27,6 +27,7 @@ FEWEST_OBSERVATIONS = 10  # The density of fewer is mostly the kernel's.
 # Limits on how an estimate changes when its twins are inverted. Noise and smoothing add their variance once more, so
 # this growth means that they make up 40% of the estimate's, and that it is 1.3 times too wide.
 MOST_GROWTH = 1.4
+MOST_NOISE = 0.35  # The same, for noise alone. It still shows once the estimate fills its range, and so can't grow.
 MOST_SHIFT = 0.5  # standard deviations
 USE_LIKELIHOOD = 'Set method = "likelihood" in [inversion], which compares the samples themselves.'
 
@@ -54,31 +55,32 @@ def filter_findings(results: Results) -> Iterator[Finding]:
         )
 
 
-def echo_findings(predicted: Members, replicates: Replicates) -> Iterator[Finding]:
-    """Whether twin observations of the updated distribution give it back."""
+def twin_findings(predicted: Members, replicates: Replicates, noise_variance: Floats) -> tuple[list[Finding], bool]:
+    """Whether twin observations of the updated distribution give it back, and whether it must be withheld."""
     weight = replicates.weights[:, 0]
     echo = replicates.echo
     if echo is None or not echo.any() or effective_size(weight) < FEWEST_EFFECTIVE:
-        return
+        return [], False
     parameters = predicted.parameters(replicates.rows)
     names = np.array(predicted.parameter_names)
     variance = weight @ (parameters - weight @ parameters) ** 2
     varies = variance > (FINEST * np.abs(parameters).max(axis=0)) ** 2
+    widened = echo @ (parameters - echo @ parameters) ** 2 > MOST_GROWTH * variance
+    widened |= noise_variance > MOST_NOISE * variance
+    if (varies & widened).any():
+        sentence = (
+            f"The estimate is withheld: much of the spread of {', '.join(names[varies & widened])} would be noise and "
+            "smoothing, which the density ratio takes for spread in the parameters."
+        )
+        return [Finding(sentence, USE_LIKELIHOOD, sound=False)], True
     shifted = varies & (((echo - weight) @ parameters) ** 2 > MOST_SHIFT**2 * variance)
-    widened = varies & (echo @ (parameters - echo @ parameters) ** 2 > MOST_GROWTH * variance)
     if shifted.any():
-        yield Finding(
+        sentence = (
             "The density ratio is biased here: given members with the observations' times and noise, it misplaces "
-            f"{', '.join(names[shifted])} by over {MOST_SHIFT} standard deviations.",
-            USE_LIKELIHOOD,
-            sound=False,
+            f"{', '.join(names[shifted])} by over {MOST_SHIFT} standard deviations."
         )
-    elif widened.any():
-        yield Finding(
-            f"Much of the updated spread of {', '.join(names[widened])} is noise and smoothing, which the density "
-            "ratio takes for spread in the parameters.",
-            USE_LIKELIHOOD,
-        )
+        return [Finding(sentence, USE_LIKELIHOOD, sound=False)], False
+    return [], False
 
 
 def _lost_members(results: Results) -> Iterator[Finding]:

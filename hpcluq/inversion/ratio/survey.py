@@ -6,8 +6,9 @@ import numpy as np
 
 from hpcluq.analysis import Results
 from hpcluq.inversion.ratio.filter import scattered_rows, selected_series, stored_selection
+from hpcluq.inversion.ratio.maths.noise import SampleNoise
 from hpcluq.inversion.ratio.maths.unfiltered import Candidates, at_times
-from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.numerics.arrays import Floats, Ints, Mask
 
 MOST_MEMBERS = 2000
 MOST_OBSERVATIONS = 200
@@ -21,29 +22,25 @@ class Survey:
     candidates: Candidates
     observed: Floats  # (observation, time, channel)
     residual_variance: Floats  # (channel,): of the white noise between an observation and a member
-    member_variance: Floats  # (channel,): of the white noise in a member
 
     @classmethod
-    def of(cls, results: Results) -> "Survey":
-        from hpcluq.inversion.maths.noise import white_variance
-
+    def of(cls, results: Results, among: Mask | None = None) -> "Survey":
+        """The observations are chosen `among` the usable, by default."""
         store = results.store
         affordable = affordable_rows(results)
-        usable = np.flatnonzero(store["filter/observed"].read("usable"))
-        rows = scattered_rows(results.observed, usable, min(affordable, MOST_OBSERVATIONS))
+        if among is None:
+            among = store["filter/observed"].read("usable")
+        rows = scattered_rows(results.observed, np.flatnonzero(among), min(affordable, MOST_OBSERVATIONS))
         times, observed = observed_series(results, rows)
         usable = np.flatnonzero(store["filter/predicted"].read("usable"))
         rows = scattered_rows(results.predicted, usable, min(affordable, MOST_MEMBERS))
         own_times, series = predicted_series(results, rows)
         candidates = Candidates.of(at_times(own_times, series, times))
-        return cls(
-            times, candidates, observed, candidates.noise_variance(observed), white_variance(series, pooled=True)
-        )
+        return cls(times, candidates, observed, candidates.noise_variance(observed))
 
-    @property
-    def extra_noise(self) -> Floats:
-        """Shape (channel,): the standard deviation of the noise that makes a member as noisy as an observation."""
-        return np.sqrt(np.maximum(self.residual_variance - 2 * self.member_variance, 0))
+    def noise(self, directions: int) -> SampleNoise:
+        """That between an observation and a member, which both blur the ratio. The members vary in these directions."""
+        return SampleNoise.of(self.candidates.unexplained(self.observed, directions), self.residual_variance)
 
 
 def affordable_rows(results: Results) -> int:

@@ -8,7 +8,7 @@ from hpcluq.inversion.initial import initial_weights
 from hpcluq.inversion.ratio.bootstrap import replicate, resolve
 from hpcluq.inversion.ratio.densities import observed_clusters
 from hpcluq.inversion.ratio.dynamics import cluster_count
-from hpcluq.inversion.ratio.findings import cluster_findings, echo_findings, filter_findings, series_findings
+from hpcluq.inversion.ratio.findings import cluster_findings, filter_findings, series_findings, twin_findings
 from hpcluq.inversion.ratio.maths import ratio
 
 
@@ -27,15 +27,17 @@ def weigh_members(results: Results, keep: bool, seed: int) -> Estimate:
     mean_ratio = np.full(clusters, np.nan)
     for label in np.flatnonzero(observations):
         mean_ratio[label] = np.average(ratios[labels == label], weights=initial[labels == label])
-    replicates = replicate(results, weight, observed_labels, seed)
+    replicates, noise_variance = replicate(results, weight, observed_labels, seed)
+    doubts, is_withheld = twin_findings(results.predicted, replicates, noise_variance)
+    sample = Sample(results.predicted.parameters(), weight, cluster=labels, replicates=replicates)
     findings = [
         *series_findings(results, used),
         *filter_findings(results),
         *cluster_findings(store, observations, mean_ratio),
-        *echo_findings(results.predicted, replicates),
+        *doubts,
     ]
     return Estimate(
-        sample=Sample(results.predicted.parameters(), weight, cluster=labels, replicates=replicates),
+        sample=None if is_withheld else sample,
         findings=findings,
         weight=weight,
         used=used,

@@ -1,13 +1,16 @@
 """Studies unlike the LUQ paper's: idle parameters, long tides, sparse samples, and members drawn otherwise."""
 
 import json
+from dataclasses import astuple
 
 import numpy as np
 import pytest
 from conftest import shipped, uniform
 from oscillators import NARROW, WIDE, from_files, oscillators
+from scipy.signal import lfilter
 
 from hpcluq import InputError
+from hpcluq.inversion.ratio.maths.noise import SampleNoise
 from hpcluq.study.load import load_study
 
 LINE_TIMES = np.linspace(0, 1, 21)
@@ -92,12 +95,33 @@ def test_series_of_the_model_itself_are_all_used(tmp_path):
     assert np.flatnonzero(tree["inversion"].observation_cluster < 0).tolist() == [999]
 
 
-def test_noise_that_passes_for_spread_is_said(tmp_path):
+@pytest.mark.parametrize(
+    ("spread", "noise", "memory", "is_withheld"),
+    [(0.03, 0.3, 0, True), (0.2, 4, 0, True), (0.2, 0.25, 0, False), (0.2, 0.25, 0.95, True)],
+)
+def test_an_estimate_whose_spread_would_be_noise_is_withheld(tmp_path, spread, noise, memory, is_withheld):
     rng = np.random.default_rng(0)
-    slope = rng.uniform(0, 2, 2000)
-    observed = rng.normal(1, 0.03, (200, 1)) * LINE_TIMES + rng.normal(0, 0.3, (200, 21))
-    tree = from_files(tmp_path, {"slope": slope}, slope[:, None] * LINE_TIMES, observed, LINE_TIMES)
-    assert "Much of the updated spread of slope is noise" in tree.attrs["said"]
+    times = np.linspace(0, 1, 201)
+    slope = rng.uniform(0, 2, 1000)
+    truth = rng.normal(1, spread, (200, 1))
+    errors = lfilter([np.sqrt(1 - memory**2)], [1, -memory], rng.normal(0, noise, (200, 401)))[:, 200:]
+    observed = truth * times + errors
+    tree = from_files(tmp_path, {"slope": slope}, slope[:, None] * times, observed, times, qoi={"kernels": ["linear"]})
+    assert ("much of the spread of slope would be noise" in tree.attrs["said"]) == is_withheld
+    assert ("updated" not in tree.children) == is_withheld
+    assert tree["summary"].sound != is_withheld
+    weight = tree["inversion"].weight.to_numpy()
+    width = np.sqrt(weight @ (slope - weight @ slope) ** 2) / truth.std()
+    assert (width > 1.25) == is_withheld
+
+
+def test_the_twins_noise_has_the_size_and_the_memory_of_the_residuals():
+    rng = np.random.default_rng(1)
+    stated = SampleNoise(np.array([0.04, 1.0]), np.array([0.09, 0.0]), np.array([0.8, 0.0]))
+    residuals = stated.draw((200, 300, 2), rng)
+    residuals[rng.random(residuals.shape) < 0.2] = np.nan
+    found = SampleNoise.of(residuals, white_variance=np.array([0.05, 1.0]))
+    np.testing.assert_allclose(astuple(found), astuple(stated), rtol=0.15)
 
 
 def drawn_otherwise(folder, idle):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from hpcluq.emulator.maths.components import leading_axes
 from hpcluq.inversion.ratio.maths.coverage import MARGIN, NEIGHBOURS, ROUNDING, channel_units
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.pairwise import squared_distances, tiles
@@ -14,6 +15,7 @@ CHANCE = 6.0
 # Second differences take some of a sparse series' misfit for noise, so noise is believed only up to this variance,
 # in that of the members.
 LOUDEST_NOISE = 4.0
+FEWEST_FOR_BIAS = 10  # observations at one time. The mean of fewer is largely their noise.
 
 
 def at_times(times: Floats, series: Floats, wanted: Floats) -> Floats:
@@ -63,6 +65,24 @@ class Candidates:
         variances = white_variance(np.take_along_axis(residuals, gaps_last, axis=1))
         typical = variances <= OUTLYING * np.median(variances, axis=0)
         return variances.mean(axis=0, where=typical) * self.unit**2
+
+    def unexplained(self, observed: Floats, directions: int) -> Floats:
+        """The residuals, in the series' own units, less what a member between these ones would take up.
+
+        That is their part along the leading `directions` in which the members near each observation differ. What all
+        the observations share is left out too, as it is a bias and not noise.
+        """
+        nearest, residuals = self.residuals(observed)
+        flat = np.nan_to_num(residuals).reshape(len(observed), -1)
+        distances = squared_distances(self.points[nearest], self.points)
+        for residual, near in zip(flat, np.argsort(distances, axis=1)[:, : NEIGHBOURS * directions + 1], strict=True):
+            axes = leading_axes(self.points[near] - self.points[near].mean(axis=0), directions)
+            residual -= axes @ residual @ axes
+        left = np.ma.masked_array(flat.reshape(observed.shape), np.isnan(observed))
+        squares = (left**2).mean(axis=(1, 2)).filled(np.inf)
+        left = left[squares <= OUTLYING * np.median(squares)]
+        shared = left.mean(axis=0) * (left.count(axis=0) >= FEWEST_FOR_BIAS)
+        return (left - shared).filled(np.nan) * self.unit
 
     def misfit(self, observed: Floats, noise_variance: Floats) -> Floats:
         """Each observation's distance from its nearest member, over what noise and the members' spacing allow."""

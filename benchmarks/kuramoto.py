@@ -1,10 +1,22 @@
-"""The control cost on one core beside the MOCU paper's method, a whole campaign, and the GPU if there is one."""
+"""Experimental design on Kuramoto networks.
 
+    python benchmarks/kuramoto.py [costs] [campaign] [ranking] [gpu]
+
+`costs` times the control cost on one core beside the MOCU paper's method, and `gpu` does so on a GPU, where it also
+checks the answers. `campaign` is a lab's loop. `ranking` is the whole command on large networks.
+"""
+
+import json
 import math
+import os
+import resource
+import subprocess
+import sys
 import tempfile
 import tomllib
 from contextlib import chdir
 from functools import partial
+from pathlib import Path
 
 import common  # isort: skip
 import numba
@@ -14,6 +26,7 @@ from numba import cuda
 import hpcluq
 
 REFERENCE = np.load(common.ROOT / "tests/data/kuramoto_reference.npz")
+AGREEMENT = 5e-4  # The baseline's bisection leaves 1.2e-4, and float32 about as much.
 
 
 @numba.njit
@@ -47,38 +60,69 @@ def baseline_on_cpu(omega, couplings):
     return np.array([bisect(omega, a, np.empty((4, len(omega)))) for a in couplings])
 
 
-def baseline_on_gpu(n):
+def baseline_kernel(n):
     @cuda.jit
     def each(omega, couplings, out):
-        if (sample := cuda.grid(1)) < len(out):
+        sample = cuda.grid(1)
+        if sample < len(out):
             out[sample] = bisect(omega, couplings[sample], cuda.local.array((4, n), np.float64))
 
-    return lambda omega, couplings: each[-(-len(couplings) // 64), 64](omega, couplings, np.empty(len(couplings)))
+    return each
 
 
-def costs():
-    rows = []
+def baseline_on_gpu(kernel, omega, couplings):
+    out = np.empty(len(couplings))
+    kernel[math.ceil(len(out) / 64), 64](omega, couplings, out)
+    return out
+
+
+def paper_systems(samples):
+    """For the five and the nine: all frequencies, with the control's last; sampled couplings; and our cost of them."""
     for name in "n5", "n9":
         omega, control, lower, upper = (
             REFERENCE[f"{name}_{key}"] for key in ("frequencies", "control_frequency", "lower", "upper")
         )
-        unit = np.triu(np.random.default_rng(7).random((200_000, *lower.shape)), 1)
-        couplings, everyone = lower + (unit + unit.mT) * (upper - lower), np.append(omega, control)
-        ours = partial(hpcluq.control_cost, omega, control_frequency=float(control))
+        couplings = lower + symmetric(np.random.default_rng(7).random((samples, *lower.shape))) * (upper - lower)
+        yield (
+            np.append(omega, control),
+            couplings,
+            partial(hpcluq.control_cost, omega, control_frequency=float(control)),
+        )
+
+
+def symmetric(matrices):
+    return np.triu(matrices, 1) + np.triu(matrices, 1).mT
+
+
+def costs():
+    rows = []
+    for everyone, couplings, ours in paper_systems(20_000):
         theirs, values = common.best_time(partial(baseline_on_cpu, everyone, couplings[:20]), 3)
-        np.testing.assert_allclose(ours(couplings[:20], criterion="horizon"), values, atol=5e-4)
-        rows.append([f"{len(omega)}", f"{theirs / 20 * 1e6:,.0f}"])
+        np.testing.assert_allclose(ours(couplings[:20], criterion="horizon"), values, atol=AGREEMENT)
+        rows.append([f"{len(everyone) - 1}", f"{theirs / 20 * 1e6:,.0f}"])
         for criterion, count in ("locked", 20_000), ("horizon", 4000):
             seconds = common.best_time(partial(ours, couplings[:count], criterion=criterion), 3)[0] / count
             rows[-1] += [f"{seconds * 1e6:.1f}", f"{theirs / 20 / seconds:,.0f}"]
-        if cuda.is_available():
-            mine = common.best_time(partial(ours, couplings, criterion="horizon", device="cuda"), 3)[0]
-            other = common.best_time(partial(baseline_on_gpu(len(everyone)), everyone, couplings), 2)[0]
-            print(f"GPU, {len(omega)} oscillators: {mine * 5:.2f} µs a sample, {other / mine:.1f} times as fast.")
     common.show(["Oscillators", "Baseline, µs a sample", "locked", "Speed-up", "horizon", "Speed-up"], rows)
 
 
-def campaign():
+def gpu(samples=200_000):
+    if not cuda.is_available():
+        print("No GPU was found. It needs an NVIDIA card and the `cuda` extra.")
+        return
+    rows = []
+    for everyone, couplings, ours in paper_systems(samples):
+        baseline = partial(baseline_on_gpu, baseline_kernel(len(everyone)), everyone, couplings)
+        their_seconds, theirs = common.best_time(baseline, 2)
+        seconds, values = common.best_time(partial(ours, couplings, criterion="horizon", device="cuda"), 2)
+        np.testing.assert_allclose(values, theirs, atol=AGREEMENT)
+        np.testing.assert_allclose(values, ours(couplings, criterion="horizon"), atol=AGREEMENT)
+        times = [f"{total / samples * 1e6:.2f}" for total in (their_seconds, seconds)]
+        rows.append([len(everyone) - 1, *times, f"{their_seconds / seconds:.1f}"])
+    common.show(["Oscillators", "Baseline on the GPU, µs a sample", "horizon", "Speed-up"], rows)
+
+
+def labs_loop():
     """As a lab would: a whole run after each outcome, until no experiment can help."""
     section = tomllib.loads((common.ROOT / "configs/kuramoto9.toml").read_text())["design"] | {"campaign": None}
     rng, outcomes = np.random.default_rng(0), {}
@@ -90,7 +134,49 @@ def campaign():
     return len(outcomes)
 
 
-if __name__ == "__main__":
-    costs()
-    total, count = common.best_time(campaign, 1)
+def campaign():
+    total, count = common.best_time(labs_loop, 1)
     print(f"A re-ranked campaign of {count} experiments on nine oscillators, 20,000 samples: {total:.1f} s.")
+
+
+def network(kind, n):
+    """The keys of `[design]`. An experiment is open if its threshold lies within its pair's bounds."""
+    rng = np.random.default_rng(n)
+    omega = rng.normal(0, 2, n)
+    threshold = np.abs(omega - omega[:, None]) / 2
+    if kind == "complete":
+        lower = 0.4 * threshold / n + 0.02
+        upper = 1.2 * threshold / n + 0.4
+    elif kind == "ring":
+        links = symmetric(np.eye(n, k=1) + np.eye(n, k=n - 1))
+        lower = links * 0.5 * threshold
+        upper = links * (1.5 * threshold + 0.1)
+    else:  # Every experiment is open, and the bounds are so wide that the cost has many peaks.
+        lower = threshold * symmetric(rng.uniform(0.3, 1.7, (n, n))) / n
+        upper = 1.15 * threshold
+    return {"frequencies": omega.tolist(), "lower": lower.tolist(), "upper": upper.tolist()}
+
+
+def command_seconds(section, cache):
+    """The CPU time of `hpcluq run`, with its report."""
+    with tempfile.TemporaryDirectory() as folder:
+        keys = [f"{key} = {json.dumps(value)}" for key, value in section.items()]
+        Path(folder, "study.toml").write_text("\n".join(["[design]", *keys]))
+        line = [sys.executable, "-m", "hpcluq", "run", "study.toml"]
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        subprocess.run(line, cwd=folder, env=os.environ | {"NUMBA_CACHE_DIR": cache}, check=True, capture_output=True)
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def ranking():
+    common.show(["Network", "Oscillators", "CPU seconds"], [])
+    with tempfile.TemporaryDirectory() as cache:
+        print(f"| complete, compiling | 30 | {command_seconds(network('complete', 30), cache):.1f} |", flush=True)
+        for kind, n in ("complete", 30), ("complete", 50), ("ring", 30), ("ring", 50), ("wide", 30):
+            print(f"| {kind} | {n} | {command_seconds(network(kind, n), cache):.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["costs", "campaign", "ranking", "gpu"]:
+        {"costs": costs, "campaign": campaign, "ranking": ranking, "gpu": gpu}[part]()

@@ -1,14 +1,14 @@
 """`[design]` for a Kuramoto network with uncertain couplings."""
 
 import re
-from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from hpcluq.design.maths.criteria import RESOLUTION, Criterion, Device, check_device
-from hpcluq.design.maths.mocu import Box, Experiment
+from hpcluq.design.maths.mocu import Box, Cost, Experiment
 from hpcluq.design.section import DesignSection
 from hpcluq.design.system import System
 from hpcluq.errors import InputError
@@ -63,28 +63,13 @@ class KuramotoDesign(DesignSection):
             control_frequency = float(omega.mean())
         # Samples lie about the centre, and worst cases near the lower corner.
         typical = np.array([box.at(np.array(0.5)), box.lower])
-        cost = NetworkCost(omega, control_frequency, typical, self.criterion, self.device)
-        return System(names, box, experiments, cost, RESOLUTION[self.criterion])
+        make_cost = partial(_network_cost, omega, control_frequency, typical, self.criterion, self.device)
+        return System(names, box, experiments, make_cost, RESOLUTION[self.criterion])
 
 
-@dataclass(frozen=True)
-class NetworkCost:
-    """The control cost, as a function of the couplings above the diagonal, row by row."""
+def _network_cost(
+    omega: Floats, control_frequency: float, typical: Floats, criterion: Criterion, device: Device
+) -> Cost:
+    from hpcluq.design.maths.control import network_cost
 
-    omega: Floats  # (oscillator,)
-    control_frequency: float
-    typical: Floats  # (network, pair): where the search for each sample's cost starts
-    criterion: Criterion
-    device: Device
-
-    def __call__(self, couplings: Floats) -> Floats:
-        """From shape (sample, pair) to (sample,)."""
-        from hpcluq.design.maths.control import network_cost
-
-        oscillators = len(self.omega)
-        pair_at = np.zeros((oscillators, oscillators), int)
-        pair_at[np.triu_indices(oscillators, 1)] = np.arange(couplings.shape[1])
-        pair_at += pair_at.T  # The diagonal takes any value, as it has no effect.
-        matrices = couplings[:, pair_at]
-        typical = self.typical[:, pair_at]
-        return network_cost(self.omega, matrices, self.control_frequency, typical, self.criterion, self.device)
+    return network_cost(omega, control_frequency, typical, criterion, device)

@@ -1,12 +1,13 @@
 """The stage `design`: search for the worst cases, and rank the experiments by the MOCU that each should remove."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from hpcluq.design.maths import mocu
 from hpcluq.design.maths.mocu import Outcomes, Worst
+from hpcluq.design.maths.search import outcome_worst, worst_case
 from hpcluq.design.section import DesignSection
 from hpcluq.design.system import SAMPLE_STREAM, System
 from hpcluq.engine.job import Job
@@ -27,6 +28,7 @@ class Samples:
     store: Store
     system: System
     seed: int
+    _points: dict[int, Floats] = field(default_factory=dict)  # by row. Most searches start from the same few.
 
     def costs(self) -> Floats:
         """Shape (sample,)."""
@@ -34,8 +36,11 @@ class Samples:
 
     def costliest(self, costs: Floats, count: int) -> list[Floats]:
         """The points of the `count` highest costs. A sample whose cost is -inf is left out."""
-        rows = [int(row) for row in np.argsort(-costs)[:count] if costs[row] > -np.inf]
-        return [self.system.samples(self.seed, slice(row, row + 1))[0] for row in rows]
+        rows = [int(row) for row in np.argsort(-costs, kind="stable")[:count] if costs[row] > -np.inf]
+        for row in rows:
+            if row not in self._points:
+                self._points[row] = self.system.samples(self.seed, slice(row, row + 1))[0]
+        return [self._points[row] for row in rows]
 
     def outcomes(self, experiment: mocu.Experiment, count: int) -> Mask:
         """The outcome that each of the first `count` samples would give."""
@@ -76,12 +81,17 @@ def _undecided(system: System) -> list[int]:
 def _rank_by_search(job: Job, samples: Samples, costs: Floats, worst: Worst) -> Ranking:
     system = samples.system
     undecided = _undecided(system)
+    experiments = [system.experiments[index] for index in undecided]
+    searches = job.map("design", _search_outcomes, [(samples, experiment, worst) for experiment in experiments])
     while True:  # An outcome's search may turn up a worse case than the whole box's did.
-        tasks = [(samples, system.experiments[index], worst) for index in undecided]
-        searches = job.map("design", _search_outcomes, tasks)
         highest = mocu.highest([worst, *(side for outcomes in searches for side in outcomes)])
         if highest.cost <= worst.cost * (1 + np.sign(worst.cost) * system.resolution):
             break
+        tasks = [
+            (samples, experiment, highest, worst, outcomes)
+            for experiment, outcomes in zip(experiments, searches, strict=True)
+        ]
+        searches = job.map("design", _search_outcomes_again, tasks)
         worst = highest
     reductions = np.zeros(len(system.experiments))
     for index, outcomes in zip(undecided, searches, strict=True):
@@ -92,7 +102,7 @@ def _rank_by_search(job: Job, samples: Samples, costs: Floats, worst: Worst) -> 
 def _search_box(samples: Samples) -> Worst:
     system = samples.system
     starts = [system.box.lower, system.box.upper, *samples.costliest(samples.costs(), STARTS)]
-    return mocu.worst_case(system.cost, system.box, starts, system.resolution)
+    return worst_case(system.cost, system.box, starts, system.resolution, thorough=True)
 
 
 def _search_outcomes(samples: Samples, experiment: mocu.Experiment, worst: Worst) -> Outcomes:
@@ -100,8 +110,20 @@ def _search_outcomes(samples: Samples, experiment: mocu.Experiment, worst: Worst
     costs = samples.costs()
     outcome_at_worst = experiment.outcome(worst.point)
     on_other_side = samples.outcomes(experiment, len(costs)) != outcome_at_worst
-    starts = samples.costliest(np.where(on_other_side, costs, -np.inf), 1)
-    return mocu.outcome_worst(system.cost, system.box, worst, experiment, system.resolution, starts)
+    starts = [system.box.lower, *samples.costliest(np.where(on_other_side, costs, -np.inf), 1)]
+    return outcome_worst(system.cost, system.box, worst, experiment, system.resolution, starts)
+
+
+def _search_outcomes_again(
+    samples: Samples, experiment: mocu.Experiment, worst: Worst, old_worst: Worst, old_outcomes: Outcomes
+) -> Outcomes:
+    """With a new worst case. A side that has been searched already need not be climbed from its foot again."""
+    system = samples.system
+    outcome_at_worst = experiment.outcome(worst.point)
+    if outcome_at_worst != experiment.outcome(old_worst.point):
+        return _search_outcomes(samples, experiment, worst)
+    outcomes = outcome_worst(system.cost, system.box, worst, experiment, system.resolution, starts=[])
+    return Outcomes(*map(mocu.highest, zip(outcomes, old_outcomes, strict=True)))
 
 
 def _rank_by_trimming(job: Job, samples: Samples, costs: Floats, worst: Worst) -> Ranking:

@@ -1,6 +1,8 @@
 """An uncertain system whose operating cost an experiment can lower."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -18,8 +20,12 @@ class System:
     names: list[str]  # of the parameters
     box: Box
     experiments: list[Experiment]
-    cost: Cost
+    make_cost: Callable[[], Cost]  # It may compile, so it waits until a cost is needed.
     resolution: float  # the relative precision of the cost
+
+    @cached_property
+    def cost(self) -> Cost:
+        return self.make_cost()
 
     def unit_samples(self, seed: int, rows: slice, stream: str = SAMPLE_STREAM) -> Floats:
         """These rows of a repeatable sample of the unit cube, shape (sample, parameter)."""

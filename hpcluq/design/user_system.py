@@ -1,5 +1,6 @@
 """`[design]` for the user's own cost function."""
 
+from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -51,16 +52,21 @@ class UserDesign(DesignSection):
         lower = np.array([low for low, _ in self.bounds.values()])
         upper = np.array([high for _, high in self.bounds.values()])
         box = self.after_outcomes(Box(lower, upper), experiments)
-        return System(names, box, experiments, partial(_checked_cost, self.cost, names), RESOLUTION)
+        return System(names, box, experiments, partial(CheckedCost, self.cost, names), RESOLUTION)
 
 
-def _checked_cost(function: UserFunction, names: list[str], points: Floats) -> Floats:
-    """From shape (sample, parameter) to (sample,). The function gets copies, which it is free to change."""
-    arguments = dict(zip(names, points.T.copy(), strict=True))
-    try:
-        costs = np.asarray(function.load()(**arguments), float)
-    except Exception as error:
-        raise RunError(f"{function.name}() failed on arrays of parameters. {describe(error)}") from error
-    if costs.shape != (len(points),) or not np.isfinite(costs).all():
-        raise RunError(f"{function.name}() must return one finite cost for each sample.")
-    return costs
+@dataclass(frozen=True)
+class CheckedCost:
+    function: UserFunction
+    names: list[str]  # of its parameters
+
+    def __call__(self, points: Floats) -> Floats:
+        """From shape (sample, parameter) to (sample,). The function gets copies, which it is free to change."""
+        arguments = dict(zip(self.names, points.T.copy(), strict=True))
+        try:
+            costs = np.asarray(self.function.load()(**arguments), float)
+        except Exception as error:
+            raise RunError(f"{self.function.name}() failed on arrays of parameters. {describe(error)}") from error
+        if costs.shape != (len(points),) or not np.isfinite(costs).all():
+            raise RunError(f"{self.function.name}() must return one finite cost for each sample.")
+        return costs

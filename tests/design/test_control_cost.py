@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from functools import partial
 
 import numba
 import numpy as np
@@ -84,6 +85,41 @@ def test_locked_agrees_with_long_integration(seed):
     assert costs[0] < margin or not locks(omega, couplings[0], control, costs[0] - margin)
 
 
+def loose_ring(seed, shape):
+    """A ring that barely holds by itself, with one weak link or smooth frequencies. Such rings have twisted states."""
+    rng = np.random.default_rng([2, seed])
+    n = rng.choice([5, 6, 8, 10, 12, 16, 20, 30])
+    omega = rng.normal(0, 2, n)
+    links = np.eye(n, k=1) + np.eye(n, k=n - 1)
+    if shape == "smooth":
+        omega = 0.3 * omega + 2 * np.sin(np.arange(n) * 6.283 / n)
+    else:
+        links[0, 1] *= rng.uniform(0.05, 0.5)
+        omega = np.sort(omega) if rng.random() < 0.3 else omega
+    a = links * rng.uniform(rng.choice([0, 0.3, 0.9]), 1, (n, n))
+    a += a.T
+    theta = np.linalg.pinv(np.diag(a.sum(axis=1)) - a) @ (omega - omega.mean())
+    a *= np.abs(theta - theta[:, None])[a > 0].max() * rng.uniform(0.4, 1.05)
+    return omega, np.minimum(a, 25), rng.choice([omega.mean(), omega.mean() + rng.normal(0, 0.5)])
+
+
+@pytest.mark.parametrize(
+    ("seed", "shape"),
+    [
+        pytest.param(79, "smooth", id="it slips and locks again"),
+        pytest.param(1543, "smooth", id="it does so several times"),
+        pytest.param(15, "smooth", id="a twisted state needs no control"),
+        pytest.param(305, "weak link", id="a twisted state is stable, but is not reached"),
+        pytest.param(57, "weak link", id="it locks in a band of weaker controls too"),
+    ],
+)
+def test_a_ring_locks_from_zero_at_the_cost_and_above_it(seed, shape):
+    omega, couplings, control = loose_ring(seed, shape)
+    (cost,) = control_cost(omega, couplings[None], control_frequency=control)
+    assert all(locks(omega, couplings, control, share * cost) for share in (1.01, 1.3, 2))
+    assert cost == 0 or not locks(omega, couplings, control, 0.99 * cost)
+
+
 @pytest.mark.parametrize("seed", [0, 1, 2, 3, 4, 11, 12])
 def test_the_robust_cost_is_never_below_a_sampled_one(tmp_path, seed):
     rng, omega, control, upper = random_class(seed)
@@ -115,6 +151,21 @@ def test_horizon_is_the_threshold_of_the_papers_test(seed):
     (cost,) = control_cost(omega, couplings[None], control_frequency=control, criterion="horizon")
     assert passes(cost + 5e-4)
     assert not passes(cost - 5e-4)
+
+
+def test_horizon_is_right_or_refused_however_fast_the_rates():
+    """Fast networks have settled long before the test begins, so the locked cost is the truth."""
+    refused = 0
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        omega = rng.normal(0, 30, 4)
+        couplings = np.triu(rng.choice([0, 20, 150], (1, 4, 4)) * rng.uniform(0.5, 2, (4, 4)), 1)
+        cost = partial(control_cost, omega, couplings + couplings.mT, control_frequency=10)
+        try:
+            assert cost(criterion="horizon") == pytest.approx(cost(), abs=0.15)
+        except InputError:
+            refused += 1
+    assert 5 < refused < 35
 
 
 GPU_CHECK = """

@@ -95,6 +95,15 @@ def test_a_users_own_system_against_its_exact_values(write, tmp_path):
     np.testing.assert_allclose(design.expected_reduction, [0.75 * 0.5, 0.4 * 0.09], atol=1e-5)
 
 
+def test_a_worse_case_that_one_outcome_turns_up_counts_for_all(write, tmp_path):
+    file = write("cost.py", "def cost(x, y):\n    return 0.1 * y - 0.1 * x + (abs(x - 0.61) < 1e-9) * (1 + y)")
+    experiments = {"x": {"parameter": "x", "threshold": 0.61}, "y": {"parameter": "y", "threshold": 0.5}}
+    section = {"cost": f"{file}:cost", "bounds": {"x": [0, 1], "y": [0, 1]}, "experiments": experiments}
+    design = run({"design": section | {"samples": 100}}, tmp_path)["design"]
+    assert design.robust_cost == pytest.approx(2.1 - 0.061)
+    np.testing.assert_allclose(design.expected_reduction, [0, 0.5 * 0.55], atol=1e-9)
+
+
 @pytest.mark.parametrize(
     ("name", "systems", "updates", "share"), [("kuramoto5", 100, 3, 0.9), ("kuramoto9", 12, 9, 0.8)]
 )

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hpcluq.design.maths.mocu import Box, Cost, Experiment, Worst, outcome_worst, reduction, worst_case
+from hpcluq.design.maths.mocu import Box, Cost, Experiment, Worst, reduction
+from hpcluq.design.maths.search import outcome_worst, worst_case
 from hpcluq.numerics.arrays import Floats
 
 STRATEGIES = ("MOCU, re-ranked", "MOCU, ranked once", "entropy", "random")
@@ -87,7 +88,7 @@ class Campaigns:
             reductions = np.full(len(self.experiments), DECIDED)
             for index, experiment in enumerate(self.experiments):
                 if box.is_open(experiment):
-                    outcomes = outcome_worst(self.cost, box, worst, experiment, self.resolution)
+                    outcomes = outcome_worst(self.cost, box, worst, experiment, self.resolution, [box.lower])
                     reductions[index] = reduction(box, worst.cost, experiment, outcomes)
             self._known_reductions[key] = reductions
         return self._known_reductions[key]

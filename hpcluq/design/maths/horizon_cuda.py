@@ -14,7 +14,7 @@ THREADS = 64  # in a block. A thread needs many registers, so blocks are small.
 
 @cache
 def spread_kernel(n: int) -> Any:
-    """Compiled for n oscillators, so that the loops unroll and the arrays can live in registers."""
+    """Compiled for n oscillators, so that the arrays can be the thread's own. A small network's fit in registers."""
     pairs = n * (n - 1) // 2
 
     def spread(omega: Singles, couplings: Singles, out: Singles) -> None:

@@ -25,7 +25,7 @@ SMALL_MARGIN = 0.03
 
 @dataclass(frozen=True)
 class Roots:
-    """Each has shape (sample,), and is NaN where no strength passes."""
+    """Each has shape (sample,), and is NaN where no strength passes that RK4 is stable for."""
 
     costs: Floats
     slopes: Floats  # of the margin
@@ -56,13 +56,17 @@ class _Search:
 def horizon_cost(
     frequencies: Floats, couplings: Floats, control_frequency: float, guess: Floats, slope: float, spread: Spread
 ) -> Roots:
-    """For `couplings` of shape (sample, n, n). The first step is from `guess`, along `slope` unless that is NaN."""
+    """For `couplings` of shape (sample, pair), above the diagonal and row by row.
+
+    The first step is from `guess`, along `slope` unless that is NaN.
+    """
     n = len(frequencies)
     count = len(guess)
     omega = np.append(frequencies, control_frequency)
     omega = (omega - omega.mean()).astype(np.float32)
     # The control is the last oscillator, so its couplings are the last n pairs.
-    by_pair = np.vstack([couplings[:, *np.tril_indices(n, -1)].T, np.zeros((n, count))]).astype(np.float32)
+    by_column = np.lexsort(np.triu_indices(n, 1))
+    by_pair = np.vstack([couplings.T[by_column], np.zeros((n, count))], dtype=np.float32)
     ceiling = STABLE_RATE / (n + 1)
 
     roots = Roots(costs=np.full(count, np.nan), slopes=np.full(count, np.nan))
@@ -96,7 +100,24 @@ def horizon_cost(
         search = search.moved_to(following, margin, active=~done & (search.fails < ceiling))
         if len(search.samples) == 0:
             break
+    roots.costs[_is_too_stiff(couplings, roots.costs, n)] = np.nan
     return roots
+
+
+def _is_too_stiff(couplings: Floats, strengths: Floats, n: int) -> Mask:
+    """Whether a mode within the network may decay too fast for RK4, whose own oscillations would then decide the test.
+
+    Its rate is at most the control's strength plus the largest eigenvalue of the network's Laplacian. That in turn is
+    at most n times the largest coupling, which spares most samples the eigenvalues.
+    """
+    stiff = n * couplings.max(axis=1, initial=0.0) + strengths > STABLE_RATE
+    for sample in np.flatnonzero(stiff):
+        a = np.zeros((n, n))
+        a[np.triu_indices(n, 1)] = couplings[sample]
+        a += a.T
+        laplacian = np.diag(a.sum(axis=1)) - a
+        stiff[sample] = np.linalg.eigvalsh(laplacian)[-1] + strengths[sample] > STABLE_RATE
+    return stiff
 
 
 def _margin(spreads: Floats) -> Floats:

@@ -5,7 +5,7 @@ parameter lies. Since E[ξ] averages out over its outcomes, the MOCU that it is 
 the outcomes' robust costs. So experiments are ranked by searches alone, free of sampling error.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,8 +14,6 @@ import numpy as np
 from hpcluq.numerics.arrays import Floats
 
 Cost = Callable[[Floats], Floats]  # (sample, parameter) -> (sample,)
-STRIDES = np.array([1, 1 / 4, 1 / 32, 1 / 512])  # The search's moves, as shares of a parameter's range.
-MOST_MOVES = 100  # of one climb. Worst cases lie at or near corners, and take a handful.
 TRIM = 0.005  # The share of the samples that the paper's authors drop from each end.
 
 
@@ -97,51 +95,6 @@ class Trimmed:
 def highest(cases: Iterable[Worst]) -> Worst:
     """Of equals, the first."""
     return max(cases, key=lambda case: case.cost)
-
-
-def worst_case(cost: Cost, box: Box, starts: Sequence[Floats], resolution: float) -> Worst:
-    """Climb from each start, moved into the box. Gains under `resolution`, relative to the cost, are noise."""
-    points = np.unique(np.clip(starts, box.lower, box.upper), axis=0)
-    cases = map(Worst, cost(points), points)
-    return highest(_climb(cost, box, case, resolution) for case in cases)
-
-
-def _climb(cost: Cost, box: Box, best: Worst, resolution: float) -> Worst:
-    """Compass search. Try each parameter alone at several strides, then take the best move or all the good ones."""
-    moves = np.append(STRIDES, -STRIDES)[:, None] * box.widths  # (stride, parameter)
-    every_parameter = np.arange(len(box.lower))
-    for _ in range(MOST_MOVES):
-        values = np.clip(best.point + moves, box.lower, box.upper)
-        stride, parameter = np.nonzero(values != best.point)
-        if len(stride) == 0:
-            break
-        trials = np.tile(best.point, (len(stride), 1))
-        trials[np.arange(len(stride)), parameter] = values[stride, parameter]
-        trial_costs = cost(trials)
-        costs = np.full(values.shape, -np.inf)
-        costs[stride, parameter] = trial_costs
-        helps = costs.max(axis=0) > best.cost + resolution * abs(best.cost)
-        if not helps.any():
-            break
-        alone = Worst(float(trial_costs.max()), trials[trial_costs.argmax()])
-        combined = np.where(helps, values[costs.argmax(axis=0), every_parameter], best.point)
-        together = Worst(float(cost(combined[None])[0]), combined)
-        best = highest([alone, together])
-    return best
-
-
-def outcome_worst(
-    cost: Cost, box: Box, worst: Worst, experiment: Experiment, resolution: float, starts: Sequence[Floats] = ()
-) -> Outcomes:
-    """The worst case after each outcome. The side that holds the box's own needs no search."""
-
-    def after(outcome: bool) -> Worst:
-        side = box.after(experiment, outcome)
-        if side.holds(worst.point):
-            return worst
-        return worst_case(cost, side, [worst.point, side.lower, *starts], resolution)
-
-    return Outcomes(below=after(False), above=after(True))
 
 
 def reduction(box: Box, robust_cost: float, experiment: Experiment, outcomes: Outcomes) -> float:

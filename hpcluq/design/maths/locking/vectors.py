@@ -1,7 +1,5 @@
 """Loops over short vectors. A cost takes microseconds, and NumPy's calls would allocate, or go through BLAS."""
 
-import math
-
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.compiled import part
 
@@ -10,6 +8,24 @@ from hpcluq.numerics.compiled import part
 def copy(source: Floats, target: Floats) -> None:
     for i in range(len(source)):
         target[i] = source[i]
+
+
+@part
+def fill(value: float, target: Floats) -> None:
+    for i in range(len(target)):
+        target[i] = value
+
+
+@part
+def scale(factor: float, target: Floats) -> None:
+    for i in range(len(target)):
+        target[i] *= factor
+
+
+@part
+def add(factor: float, source: Floats, target: Floats) -> None:
+    for i in range(len(source)):
+        target[i] += factor * source[i]
 
 
 @part
@@ -42,13 +58,4 @@ def distance(x: Floats, y: Floats) -> float:
     largest = 0.0
     for i in range(len(x)):
         largest = max(largest, abs(x[i] - y[i]))
-    return largest
-
-
-@part
-def distance_on_circle(x: Floats, y: Floats) -> float:
-    """In the maximum norm, between phases, for which a whole turn makes no difference."""
-    largest = 0.0
-    for i in range(len(x)):
-        largest = max(largest, abs((x[i] - y[i] + math.pi) % math.tau - math.pi))
     return largest

@@ -110,7 +110,7 @@ class Dispatch:
             self._share_out(index, waiting)
 
     def _share_out(self, index: int, members: Ints, smallest: int = 1) -> None:
-        size = max(smallest, ceil(len(members) / max(SHARES, self._job.workers or 0)))
+        size = max(smallest, self._recipe.side_by_side, ceil(len(members) / max(SHARES, self._job.workers or 0)))
         for rows in blocks(len(members), size):
             share = members[rows]
             self._sharing = True

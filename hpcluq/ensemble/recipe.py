@@ -60,6 +60,11 @@ class Recipe:
     def folder(self, member: int) -> Path:
         return member_folder(self.root, member)
 
+    @property
+    def side_by_side(self) -> int:
+        """The fewest members that are worth running together. Under a timeout, each is timed alone."""
+        return 1 if self.model.timeout else self.model.side_by_side
+
     def load(self) -> Runner:
         return _ModelRunner(self)
 
@@ -129,7 +134,7 @@ class _ModelRunner:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._size = 1  # of a quick model's next batch
+        self._size = 1  # of a quick model's next batch, in sets that run side by side
         self._isolated = recipe.isolated or _memory.exhausted
         if self._isolated:
             self._model = isolated_runner(recipe.model, recipe.names)
@@ -173,7 +178,7 @@ class _ModelRunner:
 
         if not recipe.model.quick:
             return self._model(parameters, seeds, whole, enough)
-        rows = slice(self._size)
+        rows = slice(self._size * recipe.side_by_side)
         batch = self._model(parameters[rows], seeds[rows], {name: column[rows] for name, column in whole.items()})
         self._size = next_batch_size(self._size, time.monotonic() - began)
         return batch

@@ -188,7 +188,8 @@ class Simulated(Ensemble):
         wait([pilot], PILOT_PATIENCE)
         if pilot.done() and not isinstance(pilot.exception(), WorkerLostError) and pilot.result().warm:
             first = pilot.result()
-            most = int(min(largest, BLOCK_SECONDS / max(first.member_seconds, 1e-9)))
+            in_time = BLOCK_SECONDS / max(first.member_seconds, 1e-9)
+            most = int(min(largest, max(in_time, recipe.side_by_side)))
             job.create(self.stage, self.layout(block_size(self.members, self.row_bytes, most)))
             Dispatch(job, recipe, self.parameters).keep_pilot(first.batch)
             self._run_blocks(job, replace(recipe, retry=False))

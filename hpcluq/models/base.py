@@ -117,6 +117,11 @@ class Model(Section):
         return False
 
     @property
+    def side_by_side(self) -> int:
+        """How many members it runs in little more time than one."""
+        return 1
+
+    @property
     def uses_seed(self) -> bool:
         """Whether a member's output may depend on its seed."""
         return False

@@ -10,6 +10,7 @@ from pydantic import Field, PlainSerializer, PlainValidator, ValidationInfo
 
 from hpcluq.errors import InputError
 from hpcluq.models.batch import Batch
+from hpcluq.models.ode import LANES
 from hpcluq.models.ode.forcing import NO_MARKS
 from hpcluq.models.ode.solvers import solve_compiled
 from hpcluq.models.python_model import PythonModel
@@ -88,6 +89,10 @@ class KuramotoModel(PythonModel):
     @property
     def quick(self) -> bool:
         return True
+
+    @property
+    def side_by_side(self) -> int:
+        return LANES
 
     @property
     def releases_gil(self) -> bool:

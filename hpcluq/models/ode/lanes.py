@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hpcluq.models.ode.simd import LANES, read, write
+from hpcluq.models.ode import LANES
+from hpcluq.models.ode.simd import read, write
 from hpcluq.models.ode.troughs import ABOVE_NOISE, ALLOWED_LOSS, EMERGING, REGROWTH
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.compiled import part

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hpcluq.models.ode.simd import LANES, read, write
+from hpcluq.models.ode import LANES
+from hpcluq.models.ode.simd import read, write
 from hpcluq.numerics.arrays import Floats, Ints, Mask
 from hpcluq.numerics.compiled import part
 

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from hpcluq.models.ode import LANES
 from hpcluq.models.ode.lanes import (
     DIVERGED,
     IDLE,
@@ -35,7 +36,7 @@ from hpcluq.models.ode.lanes import (
     step_end,
     tolerance,
 )
-from hpcluq.models.ode.simd import LANES, copy
+from hpcluq.models.ode.simd import copy
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.compiled import kernel, part
 

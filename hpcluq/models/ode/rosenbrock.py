@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hpcluq.models.ode import LANES
 from hpcluq.models.ode.lanes import (
     DIVERGED,
     IDLE,
@@ -39,7 +40,7 @@ from hpcluq.models.ode.lanes import (
     tolerance,
 )
 from hpcluq.models.ode.lu import System, empty_system, factorise, solve
-from hpcluq.models.ode.simd import LANES, copy, read, write
+from hpcluq.models.ode.simd import copy, read, write
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.compiled import kernel, part
 

@@ -11,10 +11,9 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
+from hpcluq.models.ode import LANES
 from hpcluq.numerics.arrays import Floats
 from hpcluq.numerics.compiled import part
-
-LANES = 16
 
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _ROW = types.float64[::1]

@@ -9,11 +9,10 @@ import numpy as np
 import pytest
 from scipy.integrate import odeint
 
-from hpcluq.models.ode import lanes, lu, rk45, rosenbrock
+from hpcluq.models.ode import LANES, lanes, lu, rk45, rosenbrock
 from hpcluq.models.ode.forcing import NO_MARKS
 from hpcluq.models.ode.model import Oscillator
 from hpcluq.models.ode.rhs import compile_rhs
-from hpcluq.models.ode.simd import LANES
 from hpcluq.models.ode.systems import oscillator, selkov
 from hpcluq.models.request import Request
 

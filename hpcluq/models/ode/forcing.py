@@ -3,6 +3,7 @@
 import dis
 import inspect
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -28,14 +29,30 @@ def depends_on_time(rhs: Callable[..., Any]) -> bool:
     return any(time in np.atleast_1d(names) for names in variables)
 
 
+def used_as_counts(rhs: Callable[..., Any]) -> set[str]:
+    """The names in its `int(name)` and `round(name)`."""
+    function = getattr(rhs, "py_func", rhs)
+    if not inspect.isfunction(function):
+        return set()
+    steps = pairwise(dis.get_instructions(function))
+    return {str(step.argval) for before, step in steps if before.argval in ("int", "round")}
+
+
 def marks_between(start: float, times: Floats) -> Floats:
     """The output times, led in from `start` at their first spacing, and with one more after the last."""
     lead_in_count = MOST_LEAD_IN_MARKS
     if len(times) > 1:
         lead_in_count = int(min(np.ceil((times[0] - start) / (times[1] - times[0])), MOST_LEAD_IN_MARKS))
-    marks = np.concatenate([np.linspace(start, times[0], lead_in_count, endpoint=False), times])
-    is_apart = np.diff(marks) > LEAST_RELATIVE_GAP * np.maximum(
-        np.abs(marks[1:]), LEAST_RELATIVE_GAP * (times[-1] - start)
-    )
-    marks = np.concatenate([[start], marks[1:-1][is_apart[:-1] & is_apart[1:]], times[-1:]])
+    return _spaced(np.concatenate([np.linspace(start, times[0], lead_in_count, endpoint=False), times]), start)
+
+
+def with_marks(marks: Floats, more: Floats) -> Floats:
+    return _spaced(np.union1d(marks[:-1], more[more < marks[-2]]), marks[0])
+
+
+def _spaced(marks: Floats, start: float) -> Floats:
+    """From `start`, without those that rounding would run together, and with one more after the last."""
+    least_gap = LEAST_RELATIVE_GAP * np.maximum(np.abs(marks[1:]), LEAST_RELATIVE_GAP * (marks[-1] - start))
+    is_apart = np.diff(marks) > least_gap
+    marks = np.concatenate([[start], marks[1:-1][is_apart[:-1] & is_apart[1:]], marks[-1:]])
     return np.append(marks, 2 * marks[-1] - marks[-2])

@@ -1,6 +1,7 @@
 """Ordinary differential equations as models: the built-in systems, or a user's right-hand side."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -10,9 +11,10 @@ from hpcluq.display.table import are_dates
 from hpcluq.errors import InputError, suggest
 from hpcluq.models.base import describe
 from hpcluq.models.batch import Batch
-from hpcluq.models.ode import systems
-from hpcluq.models.ode.forcing import NO_MARKS, depends_on_time, marks_between
-from hpcluq.models.ode.solvers import Lsoda, solve_compiled
+from hpcluq.models.ode import LANES, systems
+from hpcluq.models.ode.forcing import NO_MARKS, depends_on_time, marks_between, used_as_counts
+from hpcluq.models.ode.pulses import meeting_pulses
+from hpcluq.models.ode.solvers import Lsoda, slopes_in_python, solve_compiled
 from hpcluq.models.ode.troughs import Attempt, follow_troughs
 from hpcluq.models.python_model import CalledModel
 from hpcluq.models.request import Request, Solve
@@ -21,6 +23,10 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import Keyword, Time
 
 ATOL_PER_RTOL = 1e-3  # By default, a state keeps its relative accuracy until it falls to this much of its start.
+SCANNED_STATE = 0.37  # stands in for an initial zero, which would hide a pulse that multiplies it
+SCANNED_COUNT = 100.0  # stands in for a parameter that counts, as a loop to some Unix time would never end
+
+SlopesAt = Callable[[Floats, Floats, Sequence[Any]], Floats]  # times, state and arguments, to (time, state)
 
 
 class _Ode(CalledModel):
@@ -67,6 +73,10 @@ class _Ode(CalledModel):
     @property
     def quick(self) -> bool:
         return self.solver == "rk45"
+
+    @property
+    def side_by_side(self) -> int:
+        return LANES if self.quick else 1
 
     @property
     def uses_seed(self) -> bool:
@@ -147,20 +157,29 @@ class _Ode(CalledModel):
     def _recorded(self) -> Ints:
         return np.array([list(self.initial).index(channel) for channel in self.output_channels])
 
-    def _marks(self) -> Floats:
+    def _marks(self, names: Sequence[str], slopes_at: SlopesAt) -> Floats:
         """The times that keep steps short enough to meet a pulse, unless the user has limited them."""
         if self.max_step or not depends_on_time(self._function()):
             return NO_MARKS
-        return marks_between(self.start, self.output_times)
+
+        counts = dict.fromkeys(used_as_counts(self._function()) & set(names), SCANNED_COUNT)
+
+        def slopes(times: Floats, value: float) -> Floats:
+            values = self._fixed_values() | dict.fromkeys(names, value) | counts
+            initial, arguments = self._member_inputs(values, self._arguments())
+            state = np.where(initial == 0, SCANNED_STATE, initial)
+            return slopes_at(times, state, arguments)
+
+        return meeting_pulses(marks_between(self.start, self.output_times), len(self.initial), slopes)
 
     def _solver(self, names: Sequence[str]) -> Solve:
         if self.solver == "stiff":
-            return self._lsoda()
-        solve = self._rk45()
+            return self._lsoda(names)
+        solve = self._rk45(names)
         solve(Request(names, np.empty((0, len(names))), None, {}))  # Compiling is not the first member's time.
         return solve
 
-    def _rk45(self) -> Solve:
+    def _rk45(self, names: Sequence[str]) -> Solve:
         from hpcluq.models.ode.lanes import Problem
         from hpcluq.models.ode.rhs import compile_rhs
 
@@ -169,7 +188,7 @@ class _Ode(CalledModel):
         fixed = self._fixed_values()
         times = self.output_times
         recorded = self._recorded
-        marks = self._marks()
+        marks = self._marks(names, rhs.at_times)
         is_forced = depends_on_time(self._function())
 
         def solve(request: Request) -> Batch:
@@ -199,12 +218,12 @@ class _Ode(CalledModel):
 
         return solve
 
-    def _lsoda(self) -> Solve:
+    def _lsoda(self, names: Sequence[str]) -> Solve:
         lsoda = Lsoda(
             self._function(),
             self.start,
             self.output_times,
-            self._marks(),
+            self._marks(names, partial(slopes_in_python, self._function())),
             rtol=self.rtol,
             max_step=self.max_step,
             max_steps=self.max_steps,

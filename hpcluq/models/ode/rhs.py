@@ -4,7 +4,7 @@ import math
 import textwrap
 import threading
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,10 +16,10 @@ from numba.extending import register_jitable
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from hpcluq.errors import InputError
-from hpcluq.models.ode import systems
+from hpcluq.models.ode import LANES, systems
 from hpcluq.models.ode.rewriting import for_numba, for_python
-from hpcluq.models.ode.simd import LANES
-from hpcluq.numerics.compiled import cache_folder, compiling_once
+from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.compiled import cache_folder, compiling_once, kernel
 
 _POINTER = numba.types.CPointer(numba.float64)
 _SIGNATURE = numba.void(_POINTER, _POINTER, _POINTER, _POINTER)
@@ -30,6 +30,22 @@ _compiling = threading.Lock()
 class CompiledRhs:
     compiled: object  # A C function of pointers to t, y, the arguments and the slopes, each (..., lane).
     interpreted: Callable[..., Any]  # The same in Python, for one member. It can say why it fails.
+
+    def at_times(self, times: Floats, y: Floats, arguments: Sequence[float]) -> Floats:
+        """The slopes (time, state) at one state. The count of times is a multiple of LANES."""
+        slopes = np.empty((len(times) // LANES, len(y), LANES))
+        in_lanes = np.array(arguments, float).repeat(LANES)
+        _sweep(self.compiled, times.reshape(-1, LANES), y, np.empty_like(slopes[0]), in_lanes, slopes)
+        return slopes.transpose(0, 2, 1).reshape(len(times), len(y))
+
+
+@kernel
+def _sweep(rhs: Any, times: Floats, y: Floats, trial: Floats, arguments: Floats, slopes: Floats) -> None:
+    for row in range(len(times)):
+        for i in range(len(y)):  # The right-hand side may overwrite its state.
+            for lane in range(LANES):
+                trial[i, lane] = y[i]
+        rhs(times[row].ctypes, trial.ctypes, arguments.ctypes, slopes[row].ctypes)
 
 
 def compile_rhs(function: Callable[..., Any], states: int, arguments: int) -> CompiledRhs:

@@ -3,7 +3,8 @@
 import dis
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,6 +66,15 @@ def _probe(rhs: Callable[..., Any], t: float, y: Floats, arguments: Floats, prob
             y_ahead = y + (ahead - t) * np.asarray(rhs(t, y.copy(), *arguments))
             if np.isfinite(y_ahead).all():
                 rhs(ahead, y_ahead, *arguments)
+
+
+def slopes_in_python(rhs: Callable[..., Any], times: Floats, y: Floats, arguments: Sequence[object]) -> Floats:
+    """At one state, shape (time, state). They are NaN from the first time at which the function raises."""
+    slopes = np.full((len(times), len(y)), np.nan)
+    with suppress(Exception), np.errstate(all="ignore"):
+        for row, t in enumerate(times.tolist()):
+            slopes[row] = rhs(t, y.copy(), *arguments)
+    return slopes
 
 
 class Lsoda:

@@ -2,10 +2,12 @@ import re
 
 import numpy as np
 import pytest
-from conftest import oscillator_exact, uniform
+from conftest import oscillator_exact, run, uniform
 from scipy.integrate import solve_ivp
 
 from hpcluq import InputError
+from hpcluq.ensemble import recipe
+from hpcluq.models.ode import LANES, rk45
 from hpcluq.study.load import load_study
 from hpcluq.study.plan import plan_study
 
@@ -208,3 +210,14 @@ def test_the_stiff_solver_passes_whole_numbers_and_any_default(model_of):
     source = "def f(t, y, k, table=(1.0, 2.0, 4.0)): return [table[int(k)] if k < 1 else table[k]]"
     run = model_of(source, "ode", initial=[0.0], solver="stiff").runner(["k"])
     assert run(column(2), whole={"k": np.array([2])}).series[0, -1, 0] == pytest.approx(4)
+
+
+def test_slow_compiled_members_still_fill_the_lanes(tmp_path, monkeypatch):
+    monkeypatch.setattr(recipe, "BATCH_SECONDS", 0.0)  # Every batch then seems slow.
+    sizes = []
+    integrate = rk45.integrate
+    monkeypatch.setattr(rk45, "integrate", lambda rhs, task: sizes.append(len(task.initial)) or integrate(rhs, task))
+    model = {"kind": "oscillator", "times": [1, 2], "block": 4 * LANES}
+    parameters = {"c": uniform(0.1, 1), "omega0": uniform(0.5, 1)}
+    run({"model": model, "parameters": parameters, "predicted": {"members": 4 * LANES}}, tmp_path)
+    assert [size for size in sizes if size] == 4 * [LANES]

@@ -65,22 +65,24 @@ def twin_findings(predicted: Members, replicates: Replicates, noise_variance: Fl
     names = np.array(predicted.parameter_names)
     variance = weight @ (parameters - weight @ parameters) ** 2
     varies = variance > (FINEST * np.abs(parameters).max(axis=0)) ** 2
-    widened = echo @ (parameters - echo @ parameters) ** 2 > MOST_GROWTH * variance
-    widened |= noise_variance > MOST_NOISE * variance
-    if (varies & widened).any():
-        sentence = (
-            f"The estimate is withheld: much of the spread of {', '.join(names[varies & widened])} would be noise and "
-            "smoothing, which the density ratio takes for spread in the parameters."
-        )
-        return [Finding(sentence, USE_LIKELIHOOD, sound=False)], True
+    noisy = varies & (noise_variance > MOST_NOISE * variance)
     shifted = varies & (((echo - weight) @ parameters) ** 2 > MOST_SHIFT**2 * variance)
-    if shifted.any():
+    widened = varies & (echo @ (parameters - echo @ parameters) ** 2 > MOST_GROWTH * variance)
+    if noisy.any():
+        sentence = (
+            f"The estimate is withheld: much of the spread of {', '.join(names[noisy])} would be noise, which the "
+            "density ratio takes for spread in the parameters."
+        )
+    elif shifted.any():
         sentence = (
             "The density ratio is biased here: given members with the observations' times and noise, it misplaces "
             f"{', '.join(names[shifted])} by over {MOST_SHIFT} standard deviations."
         )
-        return [Finding(sentence, USE_LIKELIHOOD, sound=False)], False
-    return [], False
+    elif widened.any():
+        sentence = f"Much of the updated spread of {', '.join(names[widened])} is the density ratio's own smoothing."
+    else:
+        return [], False
+    return [Finding(sentence, USE_LIKELIHOOD, sound=False)], bool(noisy.any())
 
 
 def _lost_members(results: Results) -> Iterator[Finding]:

@@ -115,6 +115,14 @@ def test_an_estimate_whose_spread_would_be_noise_is_withheld(tmp_path, spread, n
     assert (width > 1.25) == is_withheld
 
 
+def test_a_spread_that_smoothing_widens_much_is_not_sound(tmp_path):
+    truth, observed = oscillators(100, (0.5, 0.75), (0.7, 0.95))
+    tree = from_files(tmp_path, *WIDE, observed)
+    assert tree["summary"]["std"][0] > 1.3 * truth["c"].std()
+    assert "spread of c is the density ratio's own smoothing" in tree.attrs["said"]
+    assert not tree["summary"].sound
+
+
 def test_the_twins_noise_has_the_size_and_the_memory_of_the_residuals():
     rng = np.random.default_rng(1)
     stated = SampleNoise(np.array([0.04, 1.0]), np.array([0.09, 0.0]), np.array([0.8, 0.0]))

@@ -192,6 +192,7 @@ def scaling(options):
     for name, small, large in [
         ("One record: 300, 3,000 times", (1, 300, 1), (1, 3000, 1)),
         ("One record: 2, 20 channels", (1, 50, 2), (1, 50, 20)),
+        ("One record: 100, 1,000 channels", (1, 50, 100), (1, 50, 1000)),
         ("100, 1,000 series", (100, 50, 1), (1000, 50, 1)),
         ("100 series: 100, 1,000 times", (100, 100, 1), (100, 1000, 1)),
         ("100 series: 2, 20 channels", (100, 50, 2), (100, 50, 20)),

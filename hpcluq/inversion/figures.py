@@ -37,9 +37,12 @@ def densities(store: Store) -> "Figure":
     figure, plots = panels(len(names), height=3.2)
     for index, (axes, name) in enumerate(zip(plots, names, strict=True)):
         grid = grids[index]
+        axis = Axis(bool(logarithmic[index]))
+        heights = np.fmax(curves["updated"][index], curves["true"][index])
+        shown = _shown(axis.place(grid), heights * axis.stretch(axis.place(grid)))
         scale = np.ones_like(grid)
         axes.set(xlabel=name, ylabel="density")
-        if logarithmic[index]:
+        if _spans_decades(axis, shown):
             scale = np.log(10) * grid
             axes.set_ylabel("density a decade")
         axes.fill_between(grid, lower[index] * scale, upper[index] * scale, color=UPDATED, alpha=0.2, linewidth=0)
@@ -47,26 +50,28 @@ def densities(store: Store) -> "Figure":
             if np.isfinite(curves[kind][index]).all():
                 axes.plot(grid, curves[kind][index] * scale, style, color=colour, label=kind, linewidth=2)
         axes.set_ylim(bottom=0)
-        heights = np.fmax(curves["updated"][index], curves["true"][index]) * scale
-        _frame(axes, grid, heights, Axis(bool(logarithmic[index])))
+        axes.set_xlim(*axis.value(shown))
+        _scale(axes, "x", axis, shown)
     plots[0].legend()
     return figure
 
 
-def _frame(axes: "Axes", grid: Floats, heights: Floats, axis: Axis) -> None:
-    """Show the whole grid or, if the result would be a mere spike there, its own neighbourhood."""
-    places = axis.place(grid)
+def _shown(places: Floats, heights: Floats) -> Floats:
+    """The ends of the whole grid or, if the result would be a mere spike there, of its own neighbourhood."""
     start, stop = places[heights >= VISIBLE * heights.max()][[0, -1]]
     room = (stop - start) / 4
     if 0 < stop - start < NARROW * np.ptp(places):
-        places = np.clip([start - room, stop + room], places[0], places[-1])
-        axes.set_xlim(*axis.value(places))
-    _scale(axes, "x", axis, places)
+        return np.clip([start - room, stop + room], places[0], places[-1])
+    return places[[0, -1]]
+
+
+def _spans_decades(axis: Axis, places: Floats) -> bool:
+    """A logarithmic axis has labels only at the decades, so a shorter stretch is left linear."""
+    return bool(axis.logarithmic and np.ptp(places) > np.log(10))
 
 
 def _scale(axes: "Axes", direction: str, axis: Axis, places: Floats) -> None:
-    """A logarithmic axis has labels only at the decades, so a shorter stretch is left linear."""
-    if axis.logarithmic and np.ptp(places) > np.log(10):
+    if _spans_decades(axis, places):
         use_log_scale(axes, direction)
     else:
         axes.locator_params(axis=direction, nbins=4)  # type: ignore[arg-type]
@@ -80,6 +85,8 @@ def pairs(results: Results) -> "Figure":
     scales = [Axis(bool(logarithmic)) for logarithmic in summary.read("logarithmic")]
     draws = _stored_draws(results)
     size = float(results.store["inversion"].read("effective_sample_size"))
+    if results.store["individual"].attributes:  # A population is smoothed as its marginals are.
+        size = min(size, results.observed.count_done())
     truth = results.observed.parameters(at_most(np.arange(results.observed.count), MOST_TRUE_DOTS))
 
     columns = [(x, y) for y in shown for x in shown if x < y]

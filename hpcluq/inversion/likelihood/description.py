@@ -6,7 +6,7 @@ import numpy as np
 
 from hpcluq.inversion.likelihood.answer import Answer
 from hpcluq.inversion.likelihood.maths.noise import Noise
-from hpcluq.inversion.likelihood.maths.observations import Observations
+from hpcluq.inversion.likelihood.maths.observations import Interpolation, Observations
 from hpcluq.inversion.likelihood.problem import BATCH_VALUES, Problem
 from hpcluq.inversion.likelihood.reading import Reading
 from hpcluq.numerics.arrays import Floats, Ints, at_most, blocks
@@ -18,6 +18,7 @@ CURVE_DRAWS = 120  # from this many draws,
 CURVE_TIMES = 1000  # at no more than this many times.
 JUDGED_SERIES = 300  # These have their residuals judged,
 STORED_VALUES = 20_000  # and this many of their values are stored.
+FINER_STENCIL = 6  # times, through which a polynomial shows the cubic's error
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Fit:
     observations: Observations
     predicted: Floats  # (value,)
     residuals: Floats  # (value,)
+    interpolation_error: Floats  # (value,): how the residuals change if more of the model's times are interpolated
 
     @classmethod
     def of(cls, problem: Problem, answer: Answer, times: Floats, outputs: int) -> "Fit":
@@ -35,18 +37,21 @@ class Fit:
         series = at_most(np.arange(answer.used.sum()), JUDGED_SERIES)
         observations = problem.observations.of_series(answer.used)
         observations = observations.of_series(np.isin(np.arange(observations.series_count), series))
-        interpolation = problem.with_observations(observations).interpolation(times)
+        interpolation = Interpolation.to(observations, times, problem.errors.positive)
+        finer = Interpolation.to(observations, times, problem.errors.positive, FINER_STENCIL)
         repeats = max(1, 32 // len(series)) if problem.is_record else 1
 
-        predicted = np.zeros(len(observations))
+        predicted = np.zeros((2, len(observations)))
         for batch in blocks(len(series), max(1, BATCH_VALUES // (len(times) * outputs * repeats))):
             values = np.flatnonzero((observations.series >= batch.start) & (observations.series < batch.stop))
             count = batch.stop - batch.start
             runs = answer.outputs(np.tile(series[batch], repeats), np.repeat(np.arange(repeats), count))
             mean = runs.reshape(repeats, count, *runs.shape[1:]).mean(axis=0)
-            predicted[values] = interpolation.of_values(values).of_own(mean, observations.series[values] - batch.start)
+            for row, rule in zip(predicted, [interpolation, finer], strict=True):
+                row[values] = rule.of_values(values).of_own(mean, observations.series[values] - batch.start)
         dispersion = answer.noise.typical().dispersion[observations.channel]
-        return cls(series, observations, predicted, problem.errors.residuals(observations.value, predicted, dispersion))
+        residuals = problem.errors.residuals(observations.value, predicted, dispersion)
+        return cls(series, observations, predicted[0], residuals[0], residuals[1] - residuals[0])
 
 
 def fit_variables(reading: Reading, answer: Answer, fit: Fit, times: Floats) -> Variables:

@@ -17,6 +17,12 @@ MOST_PANELS = 9
 MOST_ROWS = 5  # of residuals, a channel to each
 TICKS = 4  # along the time, whose labels may be long
 MOST_DOTS = 1500  # in a panel
+_RESIDUAL_UNITS = {
+    "normal": "",
+    "lognormal": ", log ratio",
+    "proportional": ", as a share",
+    "counts": ",\nin standard deviations",
+}
 
 
 def fit(group: Group, observed: Members) -> "Figure":
@@ -29,7 +35,7 @@ def fit(group: Group, observed: Members) -> "Figure":
     times = group.read("time")
     curves = group.read("curve")
     series, channels, value_times, values = map(group.read, ["value_series", "value_channel", "value_time", "observed"])
-    offsets = group.read("offset") * (group.read("offset_probability") > 0.5)
+    offsets = _likely_offsets(group)
     for axes, (place, channel) in zip(all_axes, pairs, strict=True):
         lower, median, upper = curves[place, :, :, channel]
         _dots(axes, value_times, values, (series == shown[place]) & (channels == channel), label="observed")
@@ -48,14 +54,16 @@ def residuals(group: Group) -> "Figure":
     figure, all_axes = panels(2 * len(names), columns=2, height=2.2)
     channels = group.read("value_channel")
     values = group.read("residual")
-    offsets = group.read("offset")
+    offsets = _likely_offsets(group)
+    unit = _RESIDUAL_UNITS[group.attributes["errors"]]
     across = {"time": group.read("value_time"), "fitted value": group.read("fitted")}
     for channel, name in enumerate(names):
         for axes, (label, positions) in zip(all_axes[2 * channel :], across.items(), strict=False):
             _dots(axes, positions, values, channels == channel)
             axes.axhline(0, color=INITIAL, linewidth=0.8)
-            axes.axhline(offsets[channel], color=UPDATED, linewidth=0.8, linestyle="--")
-            axes.set(xlabel=label, ylabel=name)
+            if offsets[channel]:
+                axes.axhline(offsets[channel], color=UPDATED, linewidth=0.8, linestyle="--")
+            axes.set(xlabel=label, ylabel=name + unit)
     return figure
 
 
@@ -69,6 +77,10 @@ def windows(group: Group) -> "Figure":
         axes.set(xlabel="time", ylabel=name)
         axes.locator_params("x", nbins=TICKS)
     return figure
+
+
+def _likely_offsets(group: Group) -> Floats:
+    return group.read("offset") * (group.read("offset_probability") > 0.5)
 
 
 def _dots(axes: "Axes", x: Floats, y: Floats, chosen: Mask, label: str | None = None) -> None:

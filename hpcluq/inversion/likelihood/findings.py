@@ -24,6 +24,8 @@ CLEAR = 4.0  # standard errors
 NOISELESS = 3e-4  # Residuals under this share of the signal are none.
 LARGER_NOISE = 1.3  # times the stated
 UNEXPLAINED = 0.5  # A channel is not explained if this share of its variance is left as a smooth residual.
+COARSE = 0.15  # An error of interpolation that is this share of the residuals widens the intervals,
+TOO_COARSE = 0.5  # and this one moves the answer. A finer rule shows only part of that error.
 GROWING_NOISE = 1.5  # The noise at the upper third of the predictions, over that at the lower.
 CONFOUNDED = 0.8  # The share of a parameter's variance that goes with an offset.
 NEAR_EDGE = 1.75  # Normal scores that only 4% of the initial distribution passes,
@@ -97,6 +99,7 @@ def fit_findings(reading: Reading, answer: Answer, fit: Fit, is_exact: bool) -> 
     names = reading.reader.names
     if _is_noiseless(problem, fit):
         return
+    yield from _coarse_times(names, fit)
     yield from _discrepancy(problem, names, answer.noise, fit)
     yield from _overstated(problem, names, answer.noise)
     yield from _unexplained(problem, names, answer.noise, fit)
@@ -115,13 +118,25 @@ def _is_noiseless(problem: Problem, fit: Fit) -> bool:
     return bool((_channel_means(fit, fit.residuals**2) <= NOISELESS**2 * np.where(signal > 0, signal, 1)).all())
 
 
+def _coarse_times(names: list[str], fit: Fit) -> Iterator[Finding]:
+    errors = np.sqrt(_channel_means(fit, fit.interpolation_error**2))
+    residuals = np.sqrt(_channel_means(fit, fit.residuals**2))
+    is_coarse = errors > COARSE * residuals
+    if is_coarse.any():
+        yield Finding(
+            f"The model's times are too far apart to follow {_listed(names, is_coarse)} between them, where it was "
+            "observed. The error of that passes for noise.",
+            "Give the model more times, or the observed ones.",
+            sound=bool((errors <= TOO_COARSE * residuals).all()),
+        )
+
+
 def _discrepancy(problem: Problem, names: list[str], noise: Noise, fit: Fit) -> Iterator[Finding]:
     typical = noise.typical()
     has_offset = (noise.offset_size > 0).mean(axis=0) >= LIKELY
     if has_offset.any():
-        offsets = _listed(
-            [f"{size:+.3g} in {name}" for name, size in zip(names, typical.offset, strict=True)], has_offset
-        )
+        sizes = noise.offset.mean(axis=0)
+        offsets = _listed([f"{size:+.3g} in {name}" for name, size in zip(names, sizes, strict=True)], has_offset)
         yield Finding(f"The observations are offset from the model, by about {offsets}. The result allows for that.")
     is_correlated = (noise.correlated > 0).mean(axis=0) >= LIKELY
     is_correlated &= _is_correlated(fit, fit.residuals - typical.offset[fit.observations.channel], CLEAR / 2)

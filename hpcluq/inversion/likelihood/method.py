@@ -28,7 +28,14 @@ from hpcluq.models.predictor import ModelPredictor, is_quick
 
 IMPORTS = ("hpcluq.inversion.likelihood.method", "hpcluq.inversion.likelihood.maths.kalman")
 WORKER_BYTES = 300 * 2**20
-EXPORTED_BY_CHANNEL = "noise", "offset", "correlated", "correlation_time"
+EXPORTED_BY_CHANNEL = (
+    "noise",
+    "offset",
+    "offset_probability",
+    "correlated",
+    "correlation_time",
+    "correlated_probability",
+)
 MEMBERS_ALONE = Source(["initial"], lambda store: None)
 
 
@@ -126,7 +133,7 @@ def _charts(results: Results) -> Iterator[Chart]:
     if "residual" in group:
         caption = "The observations, and the model's output with a 95% band. The band leaves out the noise."
         yield Chart("Fit", caption, figures.fit(group, results.observed))
-        caption = "What the model leaves. The dashed line is the offset. Noise shows no pattern about it."
+        caption = "What the model leaves. A dashed line is an offset. Noise shows no pattern about it."
         yield Chart("Residuals", caption, figures.residuals(group))
     if results.store[WINDOWS].is_complete():
         caption = "The mean and the 95% interval, from all the values up to the end of each window."

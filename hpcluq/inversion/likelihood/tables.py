@@ -21,22 +21,28 @@ def noise(group: Group) -> Table:
     columns = [
         [str(name) for name in group.read("channel")],
         [f"{size:.3g}" for size in group.read("noise")],
-        ["no" if np.isnan(size) else f"{size:.3g}" for size in group.read("stated_noise")],
+        ["-" if np.isnan(size) else f"{size:.3g}" for size in group.read("stated_noise")],
     ]
     note = _MEANINGS[group.attributes["errors"]]
     if group.attributes["settings"]["discrepancy"] == "auto":
-        header += ["offset", "correlated part", "over a time of"]
+        header += ["offset", "correlated part", "its time scale"]
         columns.append(_if_likely(group.read("offset"), group.read("offset_probability")))
         for name in "correlated", "correlation_time":
             columns.append(_if_likely(group.read(name), group.read("correlated_probability")))
-        note += " A dash marks what is more likely absent."
+        note += " A dash marks what is not stated, or more likely absent."
     origin = _ORIGINS[group.attributes["predictions"]]
     note += f" From {origin}, with an effective sample size of {float(group.read('effective_size')):,.0f}."
     return Table("Noise", header, [list(row) for row in zip(*columns, strict=True)], note)
 
 
 def _if_likely(values: np.ndarray, probabilities: np.ndarray) -> list[str]:
-    return [f"{value:.3g}" if chance > 0.5 else "-" for value, chance in zip(values, probabilities, strict=True)]
+    return [_rounded(value) if chance > 0.5 else "-" for value, chance in zip(values, probabilities, strict=True)]
+
+
+def _rounded(value: float) -> str:
+    """To three figures, with no exponent for a time in seconds."""
+    text = f"{value:.3g}"
+    return f"{float(text):,.0f}" if 1e3 <= abs(float(text)) < 1e9 else text
 
 
 def series(group: Group) -> Table | None:

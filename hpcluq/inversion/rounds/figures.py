@@ -97,10 +97,15 @@ def _by_round(axes: "Axes", x: Floats, y: Floats, rounds: Ints, legend: bool = T
     axes.scatter(x[~added], y[~added], 22, facecolors="none", edgecolors=UPDATED)
     if not added.any():
         return
-    dots = axes.scatter(x[added], y[added], 22, rounds[added], cmap="autumn_r", vmin=0, vmax=rounds.max())
+    from matplotlib import colormaps
+    from matplotlib.colors import ListedColormap
+
+    last = rounds.max()
+    colours = ListedColormap(colormaps["autumn_r"](np.arange(1, last + 1) / last))
+    dots = axes.scatter(x[added], y[added], 22, rounds[added], cmap=colours, vmin=0.5, vmax=last + 0.5)
     if legend:
         bar = axes.figure.colorbar(dots, ax=axes, label="round")
-        bar.ax.locator_params("y", integer=True)
+        bar.ax.locator_params("y", integer=True, min_n_ticks=1)
 
 
 def _answers(history: Group) -> "Figure":

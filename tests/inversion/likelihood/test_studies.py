@@ -234,6 +234,21 @@ def test_values_that_the_errors_can_not_give_are_refused(tmp_path, errors, rule)
         invert(study_of(tmp_path, TIMES - 0.5, errors=errors), tmp_path)
 
 
+@pytest.mark.parametrize(("count", "is_coarse"), [(26, True), (126, False)])
+def test_model_times_that_are_too_far_apart_make_the_result_unsound(tmp_path, count, is_coarse):
+    def level(times, a):
+        return concentration(times, -2.45, a, -3.2)
+
+    times = np.array([0.3, 0.6, 1, 1.5, 2.5, 3.5, 5, 7, 9, 12, 21])
+    observed = level(times, 0.8) + np.random.default_rng(7).normal(0, 0.1, len(times))
+    study = study_of(tmp_path, observed, level, times, noise=0.1)
+    study["model"]["times"] = list(np.linspace(0, 25, count))
+    tree = invert(study, tmp_path)
+    assert ("too far apart" in tree.attrs["said"]) == is_coarse
+    assert tree["summary"].sound != is_coarse
+    assert (abs(tree["summary"]["mean"].item() - 0.8) > 0.1) == is_coarse
+
+
 def test_the_window_restricts_the_likelihood(tmp_path):
     study = study_of(tmp_path, np.where(TIMES <= 0.5, TIMES, 9), noise=0.01, discrepancy="none")
     tree = invert(study | {"filter": {"window": [0, 0.5]}}, tmp_path)

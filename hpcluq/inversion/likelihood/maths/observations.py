@@ -153,7 +153,9 @@ class Interpolation:
     positive: bool  # Whether values must not be negative. Where the cubic is, the nearest output stands in.
 
     @classmethod
-    def to(cls, observations: Observations, times: Floats, positive: bool = False) -> "Interpolation":
+    def to(
+        cls, observations: Observations, times: Floats, positive: bool = False, stencil: int = STENCIL
+    ) -> "Interpolation":
         position = np.interp(observations.time, times, np.arange(len(times)))
         channel_start = observations.outputs[observations.channel] * len(times)
         nearest = position.round().astype(np.int64)
@@ -161,8 +163,8 @@ class Interpolation:
         if on_grid.all():
             return cls((channel_start + nearest)[None], np.ones((1, len(nearest))), positive)
 
-        size = min(STENCIL, len(times))
-        first = np.clip(position.astype(np.int64) - 1, 0, len(times) - size)
+        size = min(stencil, len(times))
+        first = np.clip(position.astype(np.int64) - (stencil // 2 - 1), 0, len(times) - size)
         nodes = first + np.arange(size)[:, None]
         weights = _lagrange_weights(times[nodes], observations.time)
         nodes[:, on_grid] = nearest[on_grid]  # So that a neighbour that is NaN does not spoil them.

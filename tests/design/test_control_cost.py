@@ -45,6 +45,17 @@ def test_exact_cases():
         assert control_cost([2, 2], np.zeros((1, 2, 2)), control_frequency=2, criterion=criterion) == 0
 
 
+@pytest.mark.parametrize("strength", [1e3, 1e5, 1e7])
+def test_stiff_clusters_move_as_one_oscillator_each(strength):
+    chain = np.eye(3, k=1) + np.eye(3, k=-1)
+    omega = np.array([-3, 0, 0, 0, 1, 2])  # The two chains' means are -1 and 1.
+    apart = strength * np.kron(np.eye(2), chain)
+    assert control_cost(omega, apart[None], control_frequency=0) == pytest.approx(1, abs=1e-4)
+    joined = strength * (np.eye(6, k=1) + np.eye(6, k=-1))
+    assert control_cost(omega, joined[None], control_frequency=0) == 0
+    assert control_cost(omega, joined[None], control_frequency=7) == pytest.approx(1, abs=1e-4)
+
+
 @numba.njit
 def locks(omega, couplings, control, c):
     """Whether the frequencies come together, by the midpoint rule from θ = 0, before a phase has slipped far."""

@@ -5,7 +5,7 @@ though θ = 0 leads elsewhere. So each branch is checked by running the dynamics
 """
 
 from hpcluq.design.maths.locking.continuation import NO_CONTROL, STRONG, follow
-from hpcluq.design.maths.locking.dynamics import ARRIVES, RESTS, run
+from hpcluq.design.maths.locking.dynamics import ARRIVES, RESTS, run, vicinity
 from hpcluq.design.maths.locking.equations import Ends, Workspace
 from hpcluq.design.maths.locking.vectors import add, copy, dot, fill, total
 from hpcluq.numerics.arrays import Floats
@@ -13,9 +13,8 @@ from hpcluq.numerics.compiled import part, passage
 
 FIRST, LAST = range(2)  # The rows of a network's `Ends`: the branch of a strong control, and the last that it reaches.
 BEYOND = 1.0 - 1e-4  # The share of a fold's c at which the dynamics are run on.
-NUDGE = 0.2  # Radians along the null vector, to skip the slow passage just past the fold.
 TOLERANCES = (4e-2, 1e-3)  # Radians a step. The first shows that the first fold is the cost, as it mostly is.
-SAME_END = 1e-6  # Two states are on one branch if the c of their ends differs by less than this share.
+SAME_END = 1e-6  # Two states are on one branch if the c of their ends differs by less than this.
 BISECTIONS = 16  # They find the edge of a basin more closely than the dynamics are known.
 BRANCHES_PER_OSCILLATOR = 4  # A bound on how often a network can slip and lock again.
 
@@ -48,7 +47,7 @@ def _highest_miss(omega: Floats, a: Floats, reached: float, ends: Ends, toleranc
     for _ in range(1 + BISECTIONS):
         fill(0.0, work.theta)
         outcome = run(omega, a, c, ends.theta[LAST], ends.null[LAST], tolerance, work)
-        if outcome == RESTS and abs(follow(omega, a, c, work) - end) <= SAME_END * end:
+        if outcome == RESTS and abs(follow(omega, a, c, work) - end) <= SAME_END:
             outcome = ARRIVES
         if outcome != ARRIVES:
             missed = c
@@ -76,7 +75,7 @@ def _descend(omega: Floats, a: Floats, ends: Ends, tolerance: float, work: Works
             lowest = ends.c[LAST]
             reached = lowest * BEYOND
             copy(ends.theta[LAST], work.theta)
-            add(NUDGE, ends.null[LAST], work.theta)
+            add(vicinity(tolerance), ends.null[LAST], work.theta)  # This skips the slow passage past the fold.
         else:
             return 0.0
         if run(omega, a, reached, ends.theta[LAST], ends.null[LAST], tolerance, work) != RESTS:

@@ -21,7 +21,6 @@ E32 = 6.0 + math.sqrt(2.0)
 # Lengths are in radians, in the maximum norm.
 LONGEST_STEP = 1.0  # Over a longer one, the error of a periodic force could be missed.
 STILL = 1e-4  # After a step this short, Newton's method is tried.
-ARRIVED = 0.2  # This near to a fold, and on its stable side, the phases must pass through it.
 
 FIRST_DURATION = 0.3  # No phase starts faster than 2.
 MOST_GROWTH = 4.0  # of the duration, from one step to the next
@@ -97,12 +96,18 @@ def _step(omega: Floats, a: Floats, c: float, duration: float, work: Workspace) 
 
 
 @part
-def _has_arrived(theta: Floats, target: Floats, null: Floats) -> bool:
+def vicinity(tolerance: float) -> float:
+    """Within this of a fold, the path through it follows the null vector to about the tolerance."""
+    return math.sqrt(tolerance)
+
+
+@part
+def _has_arrived(theta: Floats, target: Floats, null: Floats, tolerance: float) -> bool:
     """Whether the phases are near the target's, but for whole turns, and not past it along its null vector."""
     past = 0.0
     for i in range(len(theta)):
         gap = (theta[i] - target[i] + math.pi) % math.tau - math.pi
-        if abs(gap) > ARRIVED:
+        if abs(gap) > vicinity(tolerance):
             return False
         past += gap * null[i]
     return past <= 0.0
@@ -125,7 +130,7 @@ def run(omega: Floats, a: Floats, c: float, target: Floats, null: Floats, tolera
         duration *= min(MOST_GROWTH, max(SAFETY / excess, 1.0 / MOST_GROWTH))
         if excess <= 1.0:
             copy(work.theta, work.kept)
-            if _has_arrived(work.theta, target, null):
+            if _has_arrived(work.theta, target, null, tolerance):
                 return ARRIVES
             if max_norm(work.theta) > most_slip:
                 break

@@ -53,7 +53,10 @@ def blank_ends(branches: int, n: int) -> Ends:
 
 @part
 def forces(omega: Floats, a: Floats, c: float, work: Workspace) -> None:
-    """F, and the diagonal of L, at the current phases. The difference formulas spare a sine for each pair."""
+    """F, and the diagonal of L, at the current phases. The difference formulas spare a sine for each pair.
+
+    A pair's pull is computed once for both, so that it cancels in ΣF even when the couplings dwarf the control.
+    """
     sin = work.sin
     cos = work.cos
     for i in range(len(omega)):
@@ -61,13 +64,16 @@ def forces(omega: Floats, a: Floats, c: float, work: Workspace) -> None:
         sin[i] = math.sin(phase)
         cos[i] = math.cos(phase)
     for i in range(len(omega)):
-        field_sin = 0.0
-        field_cos = c
+        force = omega[i] - c * sin[i]
+        diagonal = c * cos[i]
+        for j in range(i):
+            pull = a[i, j] * (sin[j] * cos[i] - cos[j] * sin[i])
+            force += pull
+            work.force[j] -= pull
         for j in range(len(omega)):
-            field_sin += a[i, j] * sin[j]
-            field_cos += a[i, j] * cos[j]
-        work.force[i] = omega[i] + field_sin * cos[i] - field_cos * sin[i]
-        work.diagonal[i] = field_cos * cos[i] + field_sin * sin[i]
+            diagonal += a[i, j] * (cos[j] * cos[i] + sin[j] * sin[i])
+        work.force[i] = force
+        work.diagonal[i] = diagonal
 
 
 @part

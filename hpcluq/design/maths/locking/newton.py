@@ -28,7 +28,8 @@ def settle(omega: Floats, a: Floats, c: float, work: Workspace) -> bool:
             break
         add(1.0, step, work.theta)
         if moved < LAST_STEP:
-            copy(work.sin, work.null)
+            for i in range(len(omega)):
+                work.null[i] = math.sin(work.theta[i])
             solve(work.factors, work.null)
             scale(1.0 / math.sqrt(dot(work.null, work.null)), work.null)
             return True

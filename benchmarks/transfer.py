@@ -1,17 +1,22 @@
 """Transition matrices: accuracy over fresh seeds, the cost of estimation, and least squares beside QP solvers.
 
-Usage: python benchmarks/transfer.py [accuracy] [large] [qp]
+Usage: python benchmarks/transfer.py [accuracy] [methods] [speed] [large] [qp]
 """
 
+import os
 import resource
 import runpy
+import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import common  # isort: skip
 import numpy as np
+from flows import FLOWS
 from scipy import sparse
 
 import hpcluq
@@ -20,73 +25,100 @@ from hpcluq.transfer.load import load_movie
 from hpcluq.transfer.maths.coherent import aligned, almost_invariant_sets
 from hpcluq.transfer.maths.least_squares import least_squares
 
-GYRE, CHAIN = (runpy.run_path(common.ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
-FIRST_SEED = 100  # Settings were tuned on seeds below 10.
+CHAIN = runpy.run_path(common.ROOT / "configs/chain.make.py")
+RING = {"states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}
+FIRST_SEED = 100  # Settings were tuned on seeds below 20.
+CHAIN_SEEDS = 20
+FLOW_SEEDS = 4
+COLUMNS = ["Hellinger", "Coverage", "Agreement", "Sets called clear", "CPU seconds"]
 
 
-def eddies(t, x, y):
-    """One large cell, and a pulsing lattice of eight small ones."""
-    pulse, u, v = 0.08 * np.cos(2 * np.pi * t) ** 2, np.pi * x, np.pi * y
-    large = 0.15 * np.array([-np.sin(u / 2) * np.cos(v), 0.5 * np.cos(u / 2) * np.sin(v)])
-    return np.pi * (large + pulse * np.array([-np.sin(2 * u) * np.cos(2 * v), np.cos(2 * u) * np.sin(2 * v)]))
+@cache
+def truth_of(name):
+    if name == "Chain":
+        return CHAIN["matrix"]()
+    return FLOWS[name].ulam(np.random.default_rng(0))
 
 
-FLOWS = {"Gyre": (GYRE["gyre"](), 0.55), "Faster gyre": (GYRE["gyre"](0.25, 0, 0.25), 1.05), "Eddies": (eddies, 0.7)}
-
-
-def problem(name, seed, folder, rows=8):
-    """A study's section, and its true matrix."""
-    rng, file = np.random.default_rng(seed), Path(folder) / "movie.npy"
+def section_of(name, seed, folder):
+    rng = np.random.default_rng(seed)
+    file = Path(folder) / "movie.npy"
     if name == "Chain":
         np.save(file, CHAIN["movie"](rng))
-        return {"file": file, "states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}, CHAIN["matrix"]()
-    velocity, reach = FLOWS[name]
-    np.save(file, GYRE["movie"](velocity, rng, rows))
-    section = {"file": file, "extent": {"x": [0, 2], "y": [0, 1]}, "max_displacement": reach}
-    return section, GYRE["ulam"](velocity, rng, rows)
+        return {"file": file, **RING}
+    np.save(file, FLOWS[name].movie(rng))
+    return {"file": file, **FLOWS[name].section}
 
 
 def score(section, truth, out):
-    """Hellinger distance, coverage, agreement of the sets, and the run's CPU seconds."""
+    """The figures in COLUMNS. For a flow, coverage is of the true entries over 0.01."""
     began = time.process_time()
     with common.quiet():
         found = hpcluq.run({"transfer": section}, out)["transfer"]
-    seconds, count = time.process_time() - began, found.sizes["set"]
+    seconds = time.process_time() - began
     distance = np.linalg.norm(np.sqrt(found.matrix) - np.sqrt(truth), axis=1).mean() / np.sqrt(2)
-    covered = ((found.lower <= truth) & (truth <= found.upper)).to_numpy()[truth > (0 if len(truth) == 12 else 0.01)]
+    least = 0 if section.get("states") else 0.01
+    covered = ((found.lower <= truth) & (truth <= found.upper)).to_numpy()[truth > least]
+    count = found.sizes["set"]
     sets = almost_invariant_sets(sparse.csr_array(truth), count)
     agreement = (aligned(found.membership.to_numpy().argmax(axis=1), sets, count) == sets).mean()
-    return distance, covered.mean(), agreement, seconds
+    return distance, covered.mean(), agreement, found.attrs["clear_sets"], seconds
 
 
-def accuracy(methods=("rml", "least_squares", "kalman", "tempered_kalman"), seeds=(20, 8, 4, 4), first=FIRST_SEED):
+def mean_scores(name, method, seeds):
+    scores = []
+    for seed in range(FIRST_SEED, FIRST_SEED + (CHAIN_SEEDS if name == "Chain" else seeds)):
+        with tempfile.TemporaryDirectory() as folder:
+            scores.append(score({**section_of(name, seed, folder), "method": method}, truth_of(name), folder))
+    distance, coverage, agreement, clear, seconds = np.mean(scores, axis=0)
+    return [f"{distance:.3f}", f"{coverage:.2f}", f"{agreement:.3f}", f"{clear:.0%}", f"{seconds:.1f}"]
+
+
+def accuracy():
+    """The default method on every problem."""
+    common.show(["Problem", *COLUMNS], [[name, *mean_scores(name, "rml", FLOW_SEEDS)] for name in ["Chain", *FLOWS]])
+
+
+def methods():
     rows = []
-    for name, count in zip(["Chain", *FLOWS], seeds, strict=True):
-        scores = {method: [] for method in methods[: None if name in ("Chain", "Gyre") else 2]}
-        for seed in range(first, first + count):
-            with tempfile.TemporaryDirectory() as folder:
-                section, truth = problem(name, seed, folder)
-                for method, found in scores.items():
-                    found.append(score({**section, "method": method}, truth, folder))
-        for method, found in scores.items():
-            distance, coverage, agreement, seconds = np.mean(found, axis=0)
-            coverage, seconds = (
-                "" if method == "least_squares" else f"{coverage:.2f}",
-                f"{seconds:.1f}" * (method == "rml"),
-            )
-            rows.append([name, method, f"{distance:.3f}", coverage, f"{agreement:.3f}", seconds])
-    common.show(["Problem", "Method", "Hellinger", "Coverage", "Agreement", "CPU seconds"], rows)
+    for name in "Chain", "Gyre", "Faster gyre", "Eddies", "Jet, 20 by 6, a day", "Sine flow":
+        for method in "tempered_kalman", "kalman", "least_squares":
+            rows.append([name, method, *mean_scores(name, method, 2)])
+    common.show(["Problem", "Method", *COLUMNS], rows)
+
+
+def speed():
+    """The whole command on all cores: first with nothing compiled, and then as every later run is."""
+    rows = []
+    for name, flow in ("Gyre", FLOWS["Gyre, 32 by 16"]), ("Rolls", replace(FLOWS["Rolls"], grid=(48, 16))):
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(Path(folder) / "movie.npy", flow.movie(np.random.default_rng(FIRST_SEED)))
+            extent = f"{{ x = [0, {flow.size[0]}], y = [0, {flow.size[1]}] }}"
+            study = f'[transfer]\nfile = "movie.npy"\nextent = {extent}\nmax_displacement = {flow.reach}\n'
+            (Path(folder) / "study.toml").write_text(study)
+            seconds = [command_seconds(folder, out) for out in ("cold", "warm")]
+        rows.append([f"{name}, {flow.grid[0]} by {flow.grid[1]}", *seconds])
+    common.show(["Movie", "First run, seconds", "Later runs"], rows)
+
+
+def command_seconds(folder, out):
+    line = [sys.executable, "-m", "hpcluq", "run", "study.toml", "--out", out, "--no-report"]
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder) / "compiled")}
+    began = time.perf_counter()
+    subprocess.run(line, check=True, capture_output=True, cwd=folder, env=environment)
+    return f"{time.perf_counter() - began:.1f}"
 
 
 def large():
+    flow = replace(FLOWS["Gyre"], grid=(64, 32))
+    rng = np.random.default_rng(FIRST_SEED)
     with tempfile.TemporaryDirectory() as folder:
-        file, rng = Path(folder) / "movie.npy", np.random.default_rng(FIRST_SEED)
-        np.save(file, GYRE["movie"](FLOWS["Gyre"][0], rng, 32))
-        section = {"file": file, "extent": {"x": [0, 2], "y": [0, 1]}, "max_displacement": 0.55}
+        section = {"file": Path(folder) / "movie.npy", **flow.section}
+        np.save(section["file"], flow.movie(rng))
         with common.quiet():
             seconds = common.best_time(lambda: hpcluq.run({"transfer": section}, folder), 1)[0]
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        scores = score(section, GYRE["ulam"](FLOWS["Gyre"][0], rng, 32, 25), folder)
+        scores = score(section, flow.ulam(rng, 25), folder)
     print(f"64 by 32: {seconds:.0f} s, {peak:.2f} GiB; Hellinger, coverage, agreement: {np.round(scores[:3], 3)}")
 
 
@@ -95,7 +127,7 @@ def qp():
     import osqp
 
     with tempfile.TemporaryDirectory() as folder:
-        movie = load_movie(load_study({"transfer": problem("Gyre", FIRST_SEED, folder)[0]}).transfer)
+        movie = load_movie(load_study({"transfer": section_of("Gyre", FIRST_SEED, folder)}).transfer)
     support, pairs, count = movie.support, movie.pairs, len(movie.support.targets)
     gram = (pairs.x @ pairs.x.T)[np.ix_(support.sources, support.sources)] * (
         support.targets == support.targets[:, None]
@@ -132,5 +164,6 @@ def qp():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ["large", "accuracy", "qp"]:
-        {"accuracy": accuracy, "large": large, "qp": qp}[part]()
+    parts = {part.__name__: part for part in (large, speed, accuracy, methods, qp)}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

@@ -50,7 +50,10 @@ def _tables(results: Results) -> Iterator[Table]:
 def _charts(results: Results) -> Iterator[Chart]:
     store = results.store
     if results.finished("transfer"):
-        yield Chart("Coherent sets", "Sets that seldom mix. Eigenvalues near 1 count them.", figures.sets(store))
+        caption = "Sets that seldom mix. Eigenvalues near 1 count them."
+        if not tables.has_clear_sets(store):
+            caption = "The sets are not clear, so none are drawn."
+        yield Chart("Coherent sets", caption, figures.sets(store))
     if results.finished("movie"):
         yield Chart("Movie", "Some frames, with the first row of cells at the bottom.", figures.frames(store))
     if results.finished("prior"):

@@ -7,6 +7,7 @@ import numpy as np
 from hpcluq.display.chart import BACKGROUND, INITIAL, OBSERVED, UPDATED, panels
 from hpcluq.numerics.arrays import Floats
 from hpcluq.store.store import Store
+from hpcluq.transfer.tables import has_clear_sets
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -63,14 +64,15 @@ def sets(store: Store) -> "Figure":
     transfer = store["transfer"]
     membership = transfer.read("membership")
     count = membership.shape[1]
-    figure, (likeliest, certainty, density, spectrum) = panels(4, columns=2, height=2.9)
-
-    colours = _set_colours(membership, transfer.read("prior_only"))
-    _draw_cells(likeliest, store, colours, "The likeliest set (pale: prior only)")
-
-    image = _draw_cells(certainty, store, membership.max(axis=1), "Its probability", "viridis")
-    image.set_clim(1 / (count + 1e-9), 1)  # The range must not be empty for one set.
-    figure.colorbar(image, shrink=0.8)
+    if has_clear_sets(store):
+        figure, (likeliest, certainty, density, spectrum) = panels(4, columns=2, height=2.9)
+        colours = _set_colours(membership, transfer.read("prior_only"))
+        _draw_cells(likeliest, store, colours, "The likeliest set (pale: prior only)")
+        image = _draw_cells(certainty, store, membership.max(axis=1), "Its probability", "viridis")
+        image.set_clim(1 / (count + 1e-9), 1)  # The range must not be empty for one set.
+        figure.colorbar(image, shrink=0.8)
+    else:
+        figure, (density, spectrum) = panels(2, columns=2, height=2.9)
 
     image = _draw_cells(density, store, transfer.read("stationary"), "Stationary density", "Blues")
     image.set_clim(vmin=0)

@@ -1,5 +1,6 @@
 """The stage `matrices`: an ensemble of transition matrices, by the chosen method."""
 
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,16 +9,19 @@ from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
 from hpcluq.numerics.designs import stream
 from hpcluq.store.group import Arrays, Column
+from hpcluq.store.store import Store
 from hpcluq.transfer.maths.least_squares import least_squares
+from hpcluq.transfer.maths.priors import Independent, Motion
+from hpcluq.transfer.maths.support import Singles
+from hpcluq.transfer.maths.whitening import Whitening
 from hpcluq.transfer.movie import Movie
 from hpcluq.transfer.passes import PASSES, member_layout, member_settings, pass_name
 from hpcluq.transfer.problem import PriorKind, Problem
 from hpcluq.transfer.section import Method, TransferSection
 
-MEMBER_ITERATIONS = 300  # A bound. Most fits stop sooner, when they no longer gain.
 # Each member is a whole optimisation, so blocks are small, and smaller for a large matrix.
 LARGEST_BLOCK = 10
-BLOCK_ENTRIES = 100_000
+BLOCK_ENTRIES = 500_000
 
 
 def fit_members(job: Job, section: TransferSection, movie: Movie) -> None:
@@ -25,11 +29,14 @@ def fit_members(job: Job, section: TransferSection, movie: Movie) -> None:
     if section.is_kalman:
         source = pass_name(PASSES)
     stage = Stage("matrices", member_settings(section, job.seed), [source])
-    column = Column({"entry": movie.support.size}, np.float32(np.nan))
+    entries = {"entry": movie.support.size}
+    columns = {"entries": Column(entries, np.float32(np.nan))}
     if section.method == "least_squares":
-        column = Column({"entry": movie.support.size}, np.float64(np.nan))
+        columns = {"entries": Column(entries, np.float64(np.nan))}
+    if section.method == "rml":
+        columns["unknowns"] = Column({"unknown": len(job.store["prior"].read("mode"))}, np.float32(np.nan))
     largest_block = max(1, min(LARGEST_BLOCK, BLOCK_ENTRIES // movie.support.size))
-    layout = member_layout(section, movie, {"entries": column}, largest_block)
+    layout = member_layout(section, movie, columns, largest_block)
     problem = Problem(job.store, PriorKind.of(section, movie))
     job.by_blocks(stage, layout, partial(_member_block, problem, section.method, job.seed))
 
@@ -38,12 +45,21 @@ def _member_block(problem: Problem, method: Method, seed: int, rows: slice) -> t
     posterior = problem.posterior()
     support = posterior.prior.support
     if method == "least_squares":
-        entries = np.array([least_squares(support, posterior.pairs)])
-    elif method == "rml":
-        mode = problem.store["prior"].read("mode")
-        streams = [stream(seed, "rml", str(member)) for member in range(rows.start, rows.stop)]
-        entries = np.array([posterior.matrix(posterior.fit(mode, MEMBER_ITERATIONS, rng)) for rng in streams])
-    else:
+        return {"entries": np.array([least_squares(support, posterior.pairs)])}, None
+    if method != "rml":
         states = problem.store[pass_name(PASSES)].read("alr", rows)
-        entries = np.array([support.softmax(state.copy()) for state in states])
-    return {"entries": entries}, None
+        return {"entries": np.array([support.softmax(state.copy()) for state in states])}, None
+    learned = problem.store["prior"]
+    mode = learned.read("mode")
+    whitening = Whitening(learned.read("spread"), learned.read("stiff_unknown"), learned.read("whitening"))
+    streams = [stream(seed, "rml", str(member)) for member in range(rows.start, rows.stop)]
+    unknowns = np.array([posterior.member(mode, whitening, posterior.perturbation(rng)) for rng in streams])
+    motions = member_motions(problem.store, posterior.prior, seed, rows, unknowns)
+    return {"entries": np.array([motion.entries() for motion in motions]), "unknowns": unknowns}, None
+
+
+def member_motions(store: Store, prior: Independent, seed: int, rows: slice, unknowns: Singles) -> Iterator[Motion]:
+    """Of these members of RML, whose `unknowns` have shape (member, unknown)."""
+    unresolved = store["prior"].read("unresolved")
+    for member, theta in enumerate(unknowns, rows.start):
+        yield prior.member(theta, unresolved, stream(seed, "slips", str(member)))

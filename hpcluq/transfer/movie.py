@@ -79,10 +79,14 @@ class Movie:
         return Pairs(self.columns[:, first], self.columns[:, first + 1], self.particles[first + 1])
 
     @property
+    def is_last(self) -> Mask:
+        """Whether each frame ends its release."""
+        return np.append(np.diff(self.release) != 0, True)
+
+    @cached_property
     def last_frames(self) -> Floats:
         """Each release's, as (state, release)."""
-        is_last = np.append(np.diff(self.release) != 0, True)
-        return np.ascontiguousarray(self.columns[:, is_last])
+        return np.ascontiguousarray(self.columns[:, self.is_last])
 
 
 def store_movie(job: Job, movie: Movie) -> None:

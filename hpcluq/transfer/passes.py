@@ -1,12 +1,13 @@
 """The stages `kalman/0` onwards: an ensemble of matrices is drawn from the prior, and updated pass by pass."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from hpcluq.engine.job import Job, block_size
 from hpcluq.engine.stage import Stage
-from hpcluq.numerics.designs import member_noise
+from hpcluq.numerics.designs import member_noise, stream
 from hpcluq.store.group import Arrays, Column, Group, Layout
 from hpcluq.transfer.maths import kalman
 from hpcluq.transfer.maths.posterior import Posterior
@@ -17,6 +18,10 @@ from hpcluq.transfer.section import TransferSection
 
 PASSES = 8
 LARGEST_BLOCK = 100  # Each block reads the whole ensemble of the pass before, so blocks are few.
+# A Kalman member is a bare matrix: it has no quarters, and one blob for each row. So under the drift prior it has a
+# multiple of the error level, and its logits have a further independent part.
+BARE_LOOSENESS = 3.0
+BARE_ROUGHNESS = 1.0
 
 
 def pass_name(step: int) -> str:
@@ -35,7 +40,7 @@ def member_settings(section: TransferSection, seed: int) -> dict[str, str | int]
 
 
 def kalman_pass(job: Job, section: TransferSection, movie: Movie, step: int) -> None:
-    """Pass 0 draws the prior's members. Each later one updates them."""
+    """Pass 0 draws the first members. Each later one updates them."""
     columns = {
         "alr": Column({"entry": movie.support.size}, np.float32(np.nan)),
         "misfit": Column({"state": movie.support.states, "pair": movie.pairs.count}, np.float32(np.nan)),
@@ -51,8 +56,10 @@ def kalman_pass(job: Job, section: TransferSection, movie: Movie, step: int) -> 
 
 def _pass_block(problem: Problem, step: int, tempered: bool, seed: int, rows: slice) -> tuple[Arrays, None]:
     posterior = problem.posterior()
+    if problem.kind.drift:
+        posterior = replace(posterior, looseness=BARE_LOOSENESS)
     if step == 0:
-        states = _drawn(posterior, seed, rows)
+        states = _first_members(problem, posterior, tempered, seed, rows)
     else:
         states = _updated(posterior, problem.store[pass_name(step - 1)], step, tempered, seed, rows)
     support = posterior.prior.support
@@ -60,11 +67,29 @@ def _pass_block(problem: Problem, step: int, tempered: bool, seed: int, rows: sl
     return {"alr": states, "misfit": np.array(misfits)}, None
 
 
-def _drawn(posterior: Posterior, seed: int, rows: slice) -> Singles:
+def _first_members(problem: Problem, posterior: Posterior, tempered: bool, seed: int, rows: slice) -> Singles:
     """Shape (member, entry), in additive-log-ratio coordinates."""
     prior = posterior.prior
-    draws = member_noise(range(rows.start, rows.stop), (prior.size,), seed, "prior").astype(np.float32)
-    return kalman.to_alr(prior.support, np.array([prior.logits(theta) for theta in draws]))
+    members = range(rows.start, rows.stop)
+    if problem.kind.drift and tempered:
+        unknowns = _loosely_fitted(posterior, problem.store["prior"].read("mode"), seed, members)
+    else:
+        unknowns = member_noise(members, (prior.size,), seed, "prior").astype(np.float32)
+    logits = np.array([prior.logits(theta) for theta in unknowns])
+    if problem.kind.drift:
+        logits += BARE_ROUGHNESS * member_noise(members, (prior.support.size,), seed, "roughness")
+    return kalman.to_alr(prior.support, logits)
+
+
+def _loosely_fitted(posterior: Posterior, mode: Singles, seed: int, members: range) -> Singles:
+    """Members of RML that count the data only as much as the first pass does. Shape (member, unknown).
+
+    The prior's own draws put a blob many cells astray, and no linear update brings it back.
+    """
+    loose = replace(posterior, looseness=np.sqrt(kalman.inflation(0, PASSES, tempered=True)))
+    whitening = loose.rough_whitening(mode)
+    streams = [stream(seed, "prior", str(member)) for member in members]
+    return np.array([loose.member(mode, whitening, loose.perturbation(rng)) for rng in streams])
 
 
 def _updated(posterior: Posterior, before: Group, step: int, tempered: bool, seed: int, rows: slice) -> Singles:

@@ -1,5 +1,6 @@
-"""The stage `prior`: choose the prior's scales and the error level, and find the posterior's mode."""
+"""The stage `prior`: learn the prior's scales and the error level, and find the posterior's mode."""
 
+from dataclasses import asdict, dataclass
 from functools import partial
 
 import numpy as np
@@ -11,21 +12,23 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import file_digest
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
+from hpcluq.transfer.maths.folds import cross_validation_folds, held_out_error
 from hpcluq.transfer.maths.least_squares import least_squares
+from hpcluq.transfer.maths.posterior import Errors
 from hpcluq.transfer.maths.priors import Scales
-from hpcluq.transfer.maths.scales import cross_validation_folds, excess_error, held_out_error, search
+from hpcluq.transfer.maths.residuals import Residuals
+from hpcluq.transfer.maths.scales import learn
 from hpcluq.transfer.maths.support import Singles
+from hpcluq.transfer.maths.whitening import Whitening
 from hpcluq.transfer.movie import Movie
 from hpcluq.transfer.problem import PriorKind, Problem
 from hpcluq.transfer.section import TransferSection, rescaled
 
 FORECASTERS = ["this prior", "least squares", "persistence"]
-ROUNDS = 3  # of the search for scales
-LARGE = 10_000_000  # Allowed moves times pairs. Above this, the search has one round on one fold.
-MODE_ITERATIONS = 150  # Every member starts from the mode, so it is fitted more closely than the search's trials.
+LARGE = 10_000_000  # Allowed moves times pairs. Above this, only one fold is held out.
 # Least squares is only a baseline here. It gets this much work, in moves times pairs times iterations, within bounds.
 BASELINE_WORK = 3e8
-BASELINE_ITERATIONS = (300, 5000)
+BASELINE_ITERATIONS = (100, 5000)
 
 
 def check_prior(section: TransferSection, movie: Movie) -> None:
@@ -46,52 +49,48 @@ def choose_prior(job: Job, section: TransferSection, movie: Movie) -> None:
 def _choose(job: Job, section: TransferSection, movie: Movie) -> Layout:
     problem = Problem(job.store, PriorKind.of(section, movie))
     fixed = rescaled(section.scales.model_dump(exclude_none=True), 1 / movie.unit)
-    start = problem.kind.first_prior(movie).scales | fixed
     folds = cross_validation_folds(movie.pairs.count, problem.kind.is_smooth)
-    rounds = ROUNDS
     if movie.support.size * movie.pairs.count > LARGE:
         folds = folds[:1]
-        rounds = 1
-    excess = job.submit("prior", _excess, problem, start).result()
-
-    def mean_errors(trials: list[Scales]) -> Floats:
-        tasks = [(problem, trial, excess, folds) for trial in trials]
-        return np.array([errors.mean() for errors in job.map("prior", _held_out_errors, tasks)])
-
-    scales = start
-    free = [name for name in start if name not in fixed]
-    if free and folds:
-        scales = search(start, free, mean_errors, rounds)
-    if scales != start:
-        excess = job.submit("prior", _excess, problem, scales).result()
-
-    mode = job.submit("prior", _mode, problem, scales, excess)
+    learning = job.submit("prior", _learn, problem, fixed)
     baseline_errors = job.submit("prior", _baseline_errors, job.store, folds)
-    own_errors = job.submit("prior", _held_out_errors, problem, scales, excess, folds)
+    learned = learning.result()
+    tasks = [(problem, learned.scales, learned.errors, fold) for fold in folds]
+    own_errors = np.concatenate([np.empty(0), *job.map("prior", _held_out_error, tasks)])
     return Layout(
         variables={
-            "mode": (("unknown",), mode.result()),
+            "mode": (("unknown",), learned.mode),
+            "spread": (("unknown",), learned.whitening.spread),
+            "stiff_unknown": (("stiff",), learned.whitening.stiff),
+            "whitening": (("stiff", "direction"), learned.whitening.factor),
+            "unresolved": (("state",), learned.unresolved_by_state),
             "forecaster": (("forecaster",), FORECASTERS),
-            "held_out_error": (("forecaster", "pair"), np.vstack([own_errors.result(), baseline_errors.result()])),
+            "held_out_error": (("forecaster", "pair"), np.vstack([own_errors, baseline_errors.result()])),
         },
-        attributes={"scales": scales, "excess": excess, "unit": movie.unit},
+        attributes={"scales": learned.scales, "errors": asdict(learned.errors), "unit": movie.unit},
     )
 
 
-def _excess(problem: Problem, scales: Scales) -> float:
-    posterior = problem.posterior_with(scales, excess=0.0)
-    return excess_error(posterior.prior, posterior.pairs)
+@dataclass(frozen=True)
+class _Learned:
+    scales: Scales
+    errors: Errors
+    unresolved_by_state: Floats
+    mode: Singles
+    whitening: Whitening
 
 
-def _mode(problem: Problem, scales: Scales, excess: float) -> Singles:
-    return problem.posterior_with(scales, excess).mode(MODE_ITERATIONS)
+def _learn(problem: Problem, fixed: Scales) -> _Learned:
+    movie = problem.movie()
+    posterior, mode = learn(problem.kind.first_prior(movie).with_scales(fixed), movie.pairs, fixed)
+    whitening = posterior.whitening(mode)
+    mode = posterior.mode(mode, whitening=whitening)
+    by_state = Residuals.at(posterior, mode).share_by_state()
+    return _Learned(posterior.prior.scales, posterior.errors, by_state, mode, whitening)
 
 
-def _held_out_errors(problem: Problem, scales: Scales, excess: float, folds: list[Ints]) -> Floats:
-    """Shape (held-out pair,)."""
-    posterior = problem.posterior_with(scales, excess)
-    errors = [held_out_error(posterior, fold) for fold in folds]
-    return np.concatenate([np.empty(0), *errors])
+def _held_out_error(problem: Problem, scales: Scales, errors: Errors, fold: Ints) -> Floats:
+    return held_out_error(problem.posterior_with(scales, errors), fold)
 
 
 def _baseline_errors(store: Store, folds: list[Ints]) -> Floats:

@@ -9,6 +9,7 @@ from hpcluq.section import File, FileOrFolder, Keyword, Section
 Method = Literal["rml", "kalman", "tempered_kalman", "least_squares"]
 RML_MEMBERS = 50  # Enough for 90% intervals.
 KALMAN_MEMBERS = 200  # These must also estimate a covariance.
+LENGTHS = ("speed", "length", "width")  # The scales that have a unit.
 
 
 class Extent(Section):
@@ -23,17 +24,19 @@ class Extent(Section):
 
 
 class FixedScales(Section):
-    """Those of the prior's scales that the user sets, in the extent's unit. The rest are searched for."""
+    """Those of the prior's scales that the user sets, in the extent's unit. The rest are learned."""
 
     roughness: PositiveFloat | None = None
     speed: PositiveFloat | None = None
     length: PositiveFloat | None = None
     width: PositiveFloat | None = None
+    variation: PositiveFloat | None = None
+    memory: float | None = Field(default=None, ge=0, le=1)
 
 
 def rescaled(scales: dict[str, float], factor: float) -> dict[str, float]:
-    """In another unit of length. Roughness alone has none."""
-    lengths = {name: value * factor for name, value in scales.items() if name != "roughness"}
+    """In another unit of length."""
+    lengths = {name: value * factor for name, value in scales.items() if name in LENGTHS}
     return scales | lengths
 
 

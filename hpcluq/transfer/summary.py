@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
-from hpcluq.numerics.arrays import Floats, blocks
+from hpcluq.numerics.arrays import Floats, Ints, blocks
 from hpcluq.store.group import Layout, Variables
 from hpcluq.store.store import Store
-from hpcluq.transfer.maths.coherent import aligned, almost_invariant_sets, spectrum
+from hpcluq.transfer.findings import doubts, unclear_sets
+from hpcluq.transfer.maths.clarity import clear_counts
+from hpcluq.transfer.maths.coherent import aligned, clusters, spectrum
 from hpcluq.transfer.movie import Movie
 from hpcluq.transfer.section import TransferSection
 
@@ -18,12 +20,6 @@ LEVELS = (0.05, 0.95)
 ENTRIES_AT_ONCE = 2**15  # A quantile sorts a copy of its input, and all the entries may take a gigabyte.
 FEWEST_MODES = 10  # The spectrum is shown past the sets, so that the gap after them can be seen.
 SPARE_MODES = 3
-
-# A move is near the limit if it is over this share of it, and longer than two cells.
-NEAR_THE_LIMIT = 0.85
-SHORT_MOVE = 2.01
-CROWDED_LIMIT = 0.1  # If more of the mass moves so far, some would probably have moved further.
-WORSE_THAN_BASELINE = 1.05  # A smaller ratio of held-out errors may be chance.
 
 
 @dataclass(frozen=True)
@@ -49,19 +45,26 @@ def _summarise(store: Store, sets: int) -> Layout:
     matrix = _matrix_band(store, movie)
     transport = store["transport"]
     forecasts = transport.read("forecast").transpose(0, 3, 1, 2)  # (member, release, step, state)
-    modes = min(max(FEWEST_MODES, sets + SPARE_MODES), movie.support.states - 1)
+    mean_matrix = movie.support.sparse(matrix.mean)
+    modes = spectrum(mean_matrix, min(max(FEWEST_MODES, sets + SPARE_MODES), movie.support.states))
+    membership = _membership(store, clusters(modes.vectors[:, :sets]), sets)
     never_visited = movie.pairs.x.sum(axis=1) == 0
     variables: Variables = {
-        "membership": (("cell", "set"), _by_cell(movie, _membership(store, movie, matrix.mean, sets)).T),
+        "membership": (("cell", "set"), _by_cell(movie, membership).T),
         "prior_only": (("cell",), _by_cell(movie, never_visited, on_land=False)),
-        "eigenvalue": (("mode",), spectrum(movie.support.sparse(matrix.mean), modes).values),
+        "eigenvalue": (("mode",), modes.values),
         "matrix": (("source", "target"), _between_cells(movie, matrix.mean)),
         "lower": (("source", "target"), _between_cells(movie, matrix.lower)),
         "upper": (("source", "target"), _between_cells(movie, matrix.upper)),
         **_with_band(movie, "stationary", ("cell",), transport.read("stationary")),
         **_with_band(movie, "forecast", ("release", "step", "cell"), forecasts),
     }
-    return Layout(variables, {"findings": _findings(store, movie, matrix.mean)})
+    clear = clear_counts(mean_matrix, modes)
+    unclear = unclear_sets(clear, membership)
+    findings = [str(finding) for finding in (unclear, *doubts(store, movie, matrix.mean)) if finding]
+    is_clear = int(unclear is None)  # netCDF has no booleans.
+    attributes = {"findings": findings, "clear_sets": is_clear, "supported_sets": next(iter(clear), 1)}
+    return Layout(variables, attributes)
 
 
 def _matrix_band(store: Store, movie: Movie) -> Band:
@@ -75,9 +78,8 @@ def _matrix_band(store: Store, movie: Movie) -> Band:
     )
 
 
-def _membership(store: Store, movie: Movie, mean_matrix: Floats, sets: int) -> Floats:
-    """The share of the members that put each state in each of the mean matrix's sets, shape (set, state)."""
-    reference = almost_invariant_sets(movie.support.sparse(mean_matrix), sets)
+def _membership(store: Store, reference: Ints, sets: int) -> Floats:
+    """The share of the members that put each state in each of the reference's sets, shape (set, state)."""
     labels = np.array([aligned(own, reference, sets) for own in store["transport"].read("set").astype(int)])
     return np.array([(labels == label).mean(axis=0) for label in range(sets)])
 
@@ -103,31 +105,3 @@ def _with_band(movie: Movie, name: str, dimensions: tuple[str, ...], values: Flo
         f"{name}_lower": (dimensions, _by_cell(movie, band.lower)),
         f"{name}_upper": (dimensions, _by_cell(movie, band.upper)),
     }
-
-
-def _findings(store: Store, movie: Movie, mean_matrix: Floats) -> list[str]:
-    findings = []
-    support = movie.support
-    visits = movie.pairs.x.mean(axis=1)
-    unvisited = int((visits == 0).sum())
-    if unvisited:
-        findings.append(
-            f"The data never visit {unvisited:,} of {len(visits):,} cells. Their rows are the prior's alone."
-        )
-
-    lengths = movie.grid.distances(support.sources, support.targets)
-    is_long = lengths > np.maximum(NEAR_THE_LIMIT * movie.reach / movie.unit, SHORT_MOVE)
-    far_share = (visits[support.sources] * mean_matrix)[is_long].sum()
-    if far_share > CROWDED_LIMIT:
-        findings.append(
-            f"{far_share:.0%} of the mass moves nearly max_displacement, so that limit is probably too short."
-        )
-
-    errors = store["prior"].read("held_out_error")
-    if errors.size:
-        own, *baselines = errors.mean(axis=1)
-        if own > WORSE_THAN_BASELINE * min(baselines):
-            findings.append(
-                "The prior forecasts held-out frames worse than a baseline does. It may not suit this movie."
-            )
-    return findings

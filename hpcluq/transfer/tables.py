@@ -10,9 +10,17 @@ SURE = 0.9  # The level of the intervals too.
 SPARE_EIGENVALUES = 3  # Shown past the sets' own, so that the gap can be seen.
 
 
+def has_clear_sets(store: Store) -> bool:
+    return bool(store["transfer"].attributes.get("clear_sets", True))
+
+
 def coherent_sets(store: Store) -> Table:
     transfer = store["transfer"]
     membership = np.nan_to_num(transfer.read("membership"))
+    leading = transfer.read("eigenvalue")[: membership.shape[1] + SPARE_EIGENVALUES]
+    note = "Leading eigenvalues: " + ", ".join(f"{value:.3f}" for value in leading)
+    if not has_clear_sets(store):
+        return Table("Coherent sets", [], [], f"No {membership.shape[1]} sets are clear. {note}")
     matrix = np.nan_to_num(transfer.read("matrix"))
     density = np.nan_to_num(transfer.read("stationary"))
     water = membership.any(axis=1)
@@ -25,8 +33,6 @@ def coherent_sets(store: Store) -> Table:
             stays = f"{(matrix @ inside)[inside].mean():.1%}"
         rows.append([str(label), f"{inside.sum():,}", f"{unsure:,}", stays, f"{density[inside].sum():.2f}"])
     header = ["set", "cells", f"under {SURE:.0%} sure", "stays for a frame", "stationary mass"]
-    leading = transfer.read("eigenvalue")[: len(rows) + SPARE_EIGENVALUES]
-    note = "Leading eigenvalues: " + ", ".join(f"{value:.3f}" for value in leading)
     return Table("Coherent sets", header, rows, note)
 
 

@@ -1,5 +1,6 @@
 """The stage `transport`: each matrix's almost-invariant sets, stationary density and forecasts."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,15 @@ from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
 from hpcluq.numerics.arrays import Floats
 from hpcluq.store.group import Arrays, Column, Layout
-from hpcluq.store.store import Store
 from hpcluq.transfer.maths.coherent import almost_invariant_sets, stationary
-from hpcluq.transfer.maths.support import Support
+from hpcluq.transfer.maths.pairs import ANSCOMBE
+from hpcluq.transfer.maths.posterior import forecast
+from hpcluq.transfer.matrices import member_motions
 from hpcluq.transfer.movie import Movie
+from hpcluq.transfer.problem import PriorKind, Problem
 from hpcluq.transfer.section import TransferSection
+
+Step = Callable[[Floats], Floats]  # From frames to the next, both of shape (state, release).
 
 SOURCE_BLOCKS = 5  # Analysing a matrix is quicker than fitting it, so a block takes several of `matrices`.
 
@@ -27,27 +32,34 @@ def analyse_members(job: Job, section: TransferSection, movie: Movie) -> None:
     matrices = job.store["matrices"].attributes
     layout = Layout(columns=columns, members=matrices["members"], block=SOURCE_BLOCKS * matrices["block"])
     stage = Stage("transport", {"sets": section.sets, "forecast": section.forecast}, ["matrices"])
-    job.by_blocks(stage, layout, partial(_analyse_block, job.store, section.sets, section.forecast))
+    problem = Problem(job.store, PriorKind.of(section, movie))
+    job.by_blocks(stage, layout, partial(_analyse_block, problem, section, job.seed))
 
 
-def _analyse_block(store: Store, sets: int, steps: int, rows: slice) -> tuple[Arrays, None]:
-    movie = Movie.stored(store)
+def _analyse_block(problem: Problem, section: TransferSection, seed: int, rows: slice) -> tuple[Arrays, None]:
+    store = problem.store
+    movie = problem.movie()
     support = movie.support
-    last_frames = movie.last_frames
     # The stored rows sum to 1 only in float32.
     matrices = [support.normalised(entries) for entries in store["matrices"].read("entries", rows).astype(float)]
+    steps: Iterable[Step] = (partial(support.push, entries) for entries in matrices)
+    if section.method == "rml":  # Its members know more than their matrices do: where in a cell the mass is.
+        prior = problem.kind.first_prior(movie).with_scales(store["prior"].attributes["scales"])
+        motions = member_motions(store, prior, seed, rows, store["matrices"].read("unknowns", rows))
+        shift = ANSCOMBE / movie.particles[movie.is_last]
+        steps = (partial(forecast, prior, motion, shift=shift) for motion in motions)
     columns = {
-        "set": np.array([almost_invariant_sets(support.sparse(entries), sets) for entries in matrices]),
+        "set": np.array([almost_invariant_sets(support.sparse(entries), section.sets) for entries in matrices]),
         "stationary": np.array([stationary(support.dense(entries)) for entries in matrices]),
-        "forecast": np.array([_forecast(support, entries, last_frames, steps) for entries in matrices]),
+        "forecast": np.array([_following(step, movie.last_frames, section.forecast) for step in steps]),
     }
     return columns, None
 
 
-def _forecast(support: Support, entries: Floats, frames: Floats, steps: int) -> Floats:
+def _following(step: Step, frames: Floats, count: int) -> Floats:
     """From `frames` of shape (state, release) to those that follow, shape (step, state, release)."""
     following = []
-    for _ in range(steps):
-        frames = support.push(entries, frames)
+    for _ in range(count):
+        frames = step(frames)
         following.append(frames)
     return np.array(following)

@@ -14,15 +14,13 @@ from hpcluq import InputError
 from hpcluq.study.load import load_study
 from hpcluq.transfer.load import load_movie
 from hpcluq.transfer.maths.binning import coarsen
-from hpcluq.transfer.maths.drift import Drift
-from hpcluq.transfer.maths.grid import Grid
 from hpcluq.transfer.maths.lbfgs import minimise
 from hpcluq.transfer.maths.least_squares import least_squares
 from hpcluq.transfer.maths.pairs import Pairs
-from hpcluq.transfer.maths.priors import FromEnsemble
 from hpcluq.transfer.maths.support import Support
 
 GYRE, CHAIN = (runpy.run_path(ROOT / f"configs/{name}.make.py") for name in ("gyre", "chain"))
+FLOWS = runpy.run_path(ROOT / "benchmarks/flows.py")["FLOWS"]
 RING = {"states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}
 BASIN = {"extent": {"x": [0, 2], "y": [0, 1]}, "max_displacement": 0.55}
 MOVIE = np.load(ROOT / "configs/gyre.movie.npz")["frames"]
@@ -46,6 +44,7 @@ def test_the_chain(tmp_path):
     for seed in range(200, 210):
         tree = estimate(tmp_path, CHAIN["movie"](np.random.default_rng(seed)), **RING)
         scores.append((hellinger(tree, truth), coverage(tree, truth, 0)))
+        assert tree["transfer"].attrs["clear_sets"]
         labels = tree["transfer"].membership.argmax("set").to_numpy()
         np.testing.assert_array_equal(labels[:, None] == labels, CHAIN["BLOCKS"][:, None] == CHAIN["BLOCKS"])
     distance, covered = np.mean(scores, axis=0)
@@ -85,6 +84,43 @@ def test_a_faster_gyre_still_beats_least_squares(tmp_path):
         hellinger(estimate(tmp_path, frames, **section, method=m), truth) for m in ("rml", "least_squares")
     )
     assert ours < baseline
+
+
+@pytest.mark.parametrize("method", ["rml", "tempered_kalman"])
+def test_intervals_hold_on_a_jet(tmp_path, method):
+    rng, jet = np.random.default_rng(200), FLOWS["Jet, 20 by 6, a day"]
+    tree = estimate(tmp_path, jet.movie(rng), **jet.section, method=method)
+    assert 0.85 <= coverage(tree, jet.ulam(rng, 30), 0.01) <= 0.95
+    if method == "rml":
+        assert tree.attrs["said"] == ""
+        assert tree["transfer"].attrs["clear_sets"]
+
+
+def test_a_flow_with_no_pair_of_sets_says_so_and_shows_none(tmp_path):
+    eddies = FLOWS["Eddies"]
+    tree = estimate(tmp_path, eddies.movie(np.random.default_rng(200)), **eddies.section, members=10)
+    assert "no 2 clear coherent sets" in tree.attrs["said"]
+    assert (tree["transfer"].attrs["clear_sets"], tree["transfer"].attrs["supported_sets"]) == (0, 1)
+    command("report", tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "no 2 clear coherent sets" in page
+    assert "stays for a frame" not in page
+
+
+def test_the_wrong_number_of_sets_is_told_the_right_one(tmp_path):
+    tree = estimate(tmp_path, CHAIN["movie"](np.random.default_rng(200)), **RING | {"sets": 4})
+    assert "supports sets = 3" in tree.attrs["said"]
+
+
+def test_forecasts_of_a_flow_beat_its_true_matrix(tmp_path):
+    """The matrix spreads each cell's mass evenly before every move, and the members' motions don't."""
+    forecast = estimate(tmp_path, MOVIE[:, :6], **BASIN, members=10)["transfer"].forecast.to_numpy()
+    shares = MOVIE.reshape(6, 11, -1) / 10_000
+    truth = GYRE["ulam"](GYRE["gyre"](), np.random.default_rng(0), side=20)
+    by_matrix = shares[:, 5] @ np.linalg.matrix_power(truth, 3)
+    ours, theirs = (np.linalg.norm(np.sqrt(guess) - np.sqrt(shares[:, 8])) for guess in (forecast[:, 2], by_matrix))
+    assert ours < 0.8 * theirs
+    np.testing.assert_allclose(forecast.sum(axis=2), 1)
 
 
 def test_kalman_methods_beat_least_squares_and_tempering_keeps_their_spread(tmp_path):
@@ -136,26 +172,11 @@ def test_least_squares_reaches_a_qp_solvers_optimum():
     np.testing.assert_allclose(ours, theirs.x, atol=1e-3)
 
 
-@pytest.mark.parametrize("kind", ["drift", "ensemble"])
-def test_a_priors_gradient_matches_finite_differences(kind):
-    rng, support = np.random.default_rng(0), Support.of(np.ones((10, 10), bool))
-    if kind == "drift":
-        prior = Drift(support, 0.5, Grid((3, 4), (0.8, 1.25), (False, True), np.arange(1, 11)), 0.7, 1.5, 1.2)
-    else:
-        prior = FromEnsemble.fit(support, 0.5, rng.dirichlet(np.ones(10), (4, 10)).reshape(4, -1))
-    theta, weights = rng.standard_normal(prior.size, np.float32), rng.standard_normal(100, np.float32)
-    steps = 0.02 * np.eye(prior.size, dtype=np.float32)
-    numeric = [weights @ (prior.logits(theta + step) - prior.logits(theta - step)) / 0.04 for step in steps]
-    np.testing.assert_allclose(prior.pull_back(theta, weights), numeric, atol=5e-3, rtol=5e-3)
-
-
 def test_lbfgs_solves_rosenbrock():
     def objective(x):
         return optimize.rosen(x.astype(float)), optimize.rosen_der(x).astype(np.float32)
 
-    np.testing.assert_allclose(
-        minimise(objective, np.zeros(10, np.float32), np.ones(10, np.float32), 150, 0), 1, atol=1e-3
-    )
+    np.testing.assert_allclose(minimise(objective, np.zeros(10, np.float32), 150, 0), 1, atol=1e-3)
 
 
 @given(old=st.tuples(st.integers(4, 30), st.integers(4, 30)), new=st.tuples(st.integers(1, 4), st.integers(1, 4)))

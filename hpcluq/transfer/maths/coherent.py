@@ -36,8 +36,13 @@ def spectrum(matrix: sparse.csr_array, count: int) -> Spectrum:
 
 
 def almost_invariant_sets(matrix: sparse.csr_array, count: int) -> Ints:
-    """Spectral clustering: each state's set, by k-means on the leading vectors, from states that pivoted QR picks."""
-    points = spectrum(matrix, count).vectors
+    """Spectral clustering: each state's set."""
+    return clusters(spectrum(matrix, count).vectors)
+
+
+def clusters(points: Floats) -> Ints:
+    """As many as `points`, shape (state, mode), has modes: by k-means, from states that pivoted QR picks."""
+    count = points.shape[1]
     _, pivots = linalg.qr(points.T, mode="r", pivoting=True)
     centres = points[pivots[:count]]
     labels = np.full(len(points), -1)

@@ -1,173 +1,184 @@
-"""The drift prior: each row of the matrix is a Gaussian blob, whose drift and shape vary smoothly over the grid.
+"""The drift prior: a smooth flow carries each quarter of a cell, stretches it, and diffusion spreads it.
 
-For a move d, the logit is -|B·(d - u)|²/2, with B = [[a, 0], [shear·b, b]], plus the independent part. There are five
-Gaussian fields: the drift u, the shear, and the logarithms of a and b, which also share one unknown constant.
+There are six Gaussian fields with Matérn spectra: the drift along y and along x; the logarithms of the diffusion's
+widths along them, and its correlation; and a logit for staying in the same row or column of cells. That last is for
+water that hardly moves, from which a Gaussian blob would leak too much. The widths share one further unknown, and so
+do the logits.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Self
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Ints
-from hpcluq.numerics.compiled import kernel
+from hpcluq.numerics.arrays import Floats
+from hpcluq.transfer.maths.blobs import XY, Blobs
 from hpcluq.transfer.maths.grid import Grid, X, Y
-from hpcluq.transfer.maths.priors import Independent
+from hpcluq.transfer.maths.priors import Independent, Motion
+from hpcluq.transfer.maths.quarters import QUARTERS, STAYS, TILE, Quarters
 from hpcluq.transfer.maths.support import Singles, Support
 
-FIELDS = 5
-DRIFT_Y, DRIFT_X, A, B, SHEAR = range(FIELDS)
-SHARPNESS = slice(A, B + 1)
+FIELDS = 6
+DRIFT = slice(0, 2)
+LOG_WIDTHS = slice(2, 4)
+CORRELATION = 4
+STAYING = 5
+SHARED_STAYING = -2
+SHARED_WIDTH = -1
 
-# Standard deviations of a blob's log widths from place to place, of its shear, and of the log width that all share.
-SHAPE_SPREAD = 0.15
-SHEAR_SPREAD = 0.3
-WIDTH_SPREAD = 0.05
+# Matérn's smoothness. A flow has two derivatives. Diffusion may change more abruptly.
+DRIFT_SMOOTHNESS = 2.5
+DIFFUSION_SMOOTHNESS = 1.5
+RECURRING = 0.5  # The share of a fit's unresolved error that is taken to be the same in every frame.
 WIDEST_LOG = 5  # A wild trial step must not overflow.
+MOST_CORRELATION = 0.99  # Nor may it make a covariance singular.
+LEAST_WIDTH = 0.1  # Of a cell. The cells' own size hides any less.
+# The standard deviation of the log width that all places share, unless the user gives the width, and if so.
+FREE_WIDTH_SPREAD = 1.0
+GIVEN_WIDTH_SPREAD = 0.05
 
-# The search for scales starts from these shares of the longest move and of the domain's side, which suit a gyre.
+STAYING_SPREAD = 1.0  # That of the logit of staying which all places share.
+
+# The scales start from these. Speed and blur are shares of the longest move; length and width, of the domain's side.
+FIRST_ROUGHNESS = 0.4
+FIRST_VARIATION = 0.3
 FIRST_SPEED = 0.35
-FIRST_LENGTH = 0.21
-SIDES_PER_WIDTH = 35
-LEAST_WIDTH = 0.5  # Binning alone spreads a blob over about half a cell.
-
-
-class Bases(NamedTuple):
-    """The fields' covariance is a product of one along y and one along x, so each needs only small matrices."""
-
-    rows: Singles  # (row, mode along y)
-    columns: Singles  # (column, mode along x)
-    amplitudes: Singles  # (field, 1)
-    shared_amplitude: np.float32
-
-    def squared(self) -> "Bases":
-        return Bases(self.rows**2, self.columns**2, self.amplitudes**2, np.float32(WIDTH_SPREAD**2))
+FIRST_BLUR = 0.2
+FIRST_LENGTH = 0.25
+FIRST_WIDTH = 0.03
 
 
 @dataclass(frozen=True)
 class Drift(Independent):
-    """θ holds the entries' own unknowns, then each field's modes, then the shared log width."""
+    """θ holds the tiles' own unknowns, then each field's modes, then the shared logit of staying and log width."""
 
-    grid: Grid
+    quarters: Quarters
     speed: float  # the drift's standard deviation
-    length: float  # the fields' correlation length
-    width: float  # a typical blob's
+    length: float  # the drift's correlation length
+    width: float  # how far diffusion spreads a point in a frame
+    variation: float  # the standard deviation of the log width from place to place
+    memory: float  # 1 if mass keeps its place within a cell, as in a flow; 0 if not, as in a Markov chain
+    width_spread: float
+    blur: float = 0.0  # a further width, while the mode is sought
 
-    SCALE_NAMES: ClassVar[tuple[str, ...]] = ("roughness", "speed", "length", "width")
-
-    @cached_property
-    def _moves(self) -> tuple[Singles, Singles]:
-        """Each entry's, along y and along x."""
-        ends = (self.support.sources, self.support.targets)
-        return self.grid.offsets(Y, *ends), self.grid.offsets(X, *ends)
-
-    @cached_property
-    def _bases(self) -> Bases:
-        amplitudes = np.array([self.speed, self.speed, SHAPE_SPREAD, SHAPE_SPREAD, SHEAR_SPREAD], np.float32)
-        rows = self.grid.basis(Y, self.length)
-        columns = self.grid.basis(X, self.length)
-        return Bases(rows, columns, amplitudes[:, None], np.float32(WIDTH_SPREAD))
+    SCALE_NAMES: ClassVar[tuple[str, ...]] = ("roughness", "speed", "length", "width", "variation", "memory")
+    AMPLITUDE_NAMES: ClassVar[tuple[str, ...]] = ("roughness", "speed", "length", "variation")
+    ALLOWANCE: ClassVar[float] = 3.0  # Less than a bare matrix needs, as the quarters take up most of what recurs.
+    FIRST_UNRESOLVED: ClassVar[float] = 0.1  # As if each frame were a fifth of a cell out of place.
 
     @property
-    def size(self) -> int:
-        modes = self._bases.rows.shape[1] * self._bases.columns.shape[1]
-        return self.support.size + FIELDS * modes + 1
+    def tile_count(self) -> int:
+        return self.support.states * TILE**2
 
-    def _fields(self, theta: Singles) -> Singles:
-        """Shape (field, state)."""
-        bases = self._bases
-        modes = theta[self.support.size : -1].reshape(FIELDS, bases.rows.shape[1], -1)
-        by_cell = (bases.rows @ modes @ bases.columns.T).reshape(FIELDS, -1)
-        fields = by_cell.take(self.grid.water, axis=1) * bases.amplitudes
-        logarithms = np.clip(fields[SHARPNESS] + bases.shared_amplitude * theta[-1], -WIDEST_LOG, WIDEST_LOG)
-        fields[SHARPNESS] = np.exp(logarithms) / np.float32(self.width)
-        return fields
-
-    def _to_unknowns(self, by_field: Singles, bases: Bases) -> Singles:
-        """The transpose of the fields' linear part: from shape (field, state) to the unknowns after the entries'."""
-        by_cell = np.zeros((FIELDS, len(bases.rows) * len(bases.columns)), np.float32)
-        by_cell[:, self.grid.water] = by_field * bases.amplitudes
-        modes = bases.rows.T @ by_cell.reshape(FIELDS, len(bases.rows), -1) @ bases.columns
-        shared = bases.shared_amplitude * by_field[SHARPNESS].sum()
-        return np.concatenate([modes.ravel(), [shared]])
+    @cached_property
+    def amplitudes(self) -> Singles:
+        wavenumbers = self.quarters.wavenumbers.ravel()
+        drift = self.speed * _matern(wavenumbers * self.length, DRIFT_SMOOTHNESS)
+        diffusion_length = FIRST_LENGTH * np.sqrt(self.support.states)
+        patches = _matern(wavenumbers * diffusion_length, DIFFUSION_SMOOTHNESS)
+        own = np.full(self.tile_count, self.roughness)
+        fields = [drift, drift, *[self.variation * patches] * 3, self.roughness * patches]
+        shared = np.array([STAYING_SPREAD, self.width_spread])
+        return np.concatenate([own, *fields, shared], dtype=np.float32)
 
     def logits(self, theta: Singles) -> Singles:
-        logits = super().logits(theta)
-        _add_blobs(self.support.starts, *self._moves, self._fields(theta), logits)
-        return logits
+        return _Flow(self, theta).blobs.logits()
 
-    def pull_back(self, theta: Singles, gradient: Singles) -> Singles:
-        by_field = np.empty((FIELDS, self.support.states), np.float32)
-        _blob_gradient(self.support.starts, *self._moves, self._fields(theta), gradient, by_field)
-        return np.concatenate([super().pull_back(theta, gradient), self._to_unknowns(by_field, self._bases)])
+    def motion(self, theta: Singles) -> Motion:
+        return _Flow(self, theta)
 
-    def stiffness(self, theta: Singles, entries: Singles, curvature: Singles) -> Singles:
-        """Within a blob, each of its two standardised coordinates is about 1."""
-        squared_slopes = np.ones((FIELDS, self.support.states), np.float32)
-        squared_slopes[[DRIFT_Y, DRIFT_X]] = self._fields(theta)[SHARPNESS] ** 2
-        by_field = squared_slopes * (2 * self.support.row_sums(curvature))
-        of_fields = self._to_unknowns(by_field, self._bases.squared())
-        return np.concatenate([super().stiffness(theta, entries, curvature), of_fields])
+    def member(self, theta: Singles, unresolved: Floats, rng: np.random.Generator) -> Motion:
+        """Each quarter also slips, by as far as would explain what the fit leaves over.
+
+        Moving a frame by δ along each axis changes it by 2δ² times its contrast, in the mean square. Such errors come
+        from structure within the cells. Those that recur from frame to frame are not shrunk by more frames.
+        """
+        slips = rng.standard_normal((2, QUARTERS, self.support.states), np.float32)
+        return _Flow(self, theta, slips * np.sqrt(RECURRING * unresolved / 2, dtype=np.float32))
+
+    def sources(self, frames: Singles, shift: Singles) -> Singles:
+        """Shape (state, quarter, frame)."""
+        return self.quarters.split(frames, shift, self.memory)
+
+    def contrast(self, roots: Singles) -> Singles:
+        return self.quarters.contrast(roots)
+
+    def blurred(self, share: float) -> Self:
+        return replace(self, blur=share * FIRST_BLUR * self.quarters.reach)
+
+    def recentred(self, theta: Singles) -> tuple[Self, Singles]:
+        """The width takes over the factor that all places share."""
+        if self.width_spread == GIVEN_WIDTH_SPREAD:
+            return self, theta
+        fitted = self.width * np.exp(self.width_spread * float(theta[SHARED_WIDTH]))
+        width = float(np.clip(fitted, LEAST_WIDTH, max(self.quarters.reach, LEAST_WIDTH)))
+        left_over = np.float32(np.log(fitted / width) / self.width_spread)
+        return replace(self, width=width), np.append(theta[:SHARED_WIDTH], left_over)
 
 
-def first_drift(support: Support, grid: Grid) -> Drift:
-    """Where the search starts: scales in proportion to the domain, and to the longest move allowed."""
-    side = np.sqrt(support.states)
-    reach = grid.distances(support.sources, support.targets).max()
+class _Flow:
+    """The drift prior's motion for one θ."""
+
+    def __init__(self, prior: Drift, theta: Singles, slips: Singles | None = None) -> None:
+        self._prior = prior
+        quarters = prior.quarters
+        values = theta * prior.amplitudes
+        fields = quarters.fields(values[prior.tile_count : SHARED_STAYING].reshape(FIELDS, *quarters.wavenumbers.shape))
+        ends = quarters.centres + fields[DRIFT]
+        if slips is not None:
+            ends += slips
+        by_cell = fields.sum(axis=1) / QUARTERS
+        log_widths = np.clip(by_cell[LOG_WIDTHS] + values[SHARED_WIDTH], -WIDEST_LOG, WIDEST_LOG)
+        self._widths = np.float32(prior.width) * np.exp(log_widths)
+        self._correlation = np.float32(MOST_CORRELATION) * np.tanh(by_cell[CORRELATION])
+        diffusion = self._widths[[Y, X, Y]] * self._widths[[Y, X, X]]
+        diffusion[XY] *= self._correlation
+        diffusion[:XY] += prior.blur**2
+        own_logits = values[: prior.tile_count].reshape(-1, TILE**2)
+        own_logits += (by_cell[STAYING] + values[SHARED_STAYING])[:, None] * STAYS
+        self.blobs = Blobs(quarters, ends, diffusion, own_logits.ravel())
+
+    def entries(self) -> Singles:
+        return self.blobs.entries()
+
+    def push(self, sources: Singles) -> Singles:
+        return self.blobs.push(sources)
+
+    def pull(self, sources: Singles, by_frames: Singles) -> Singles:
+        gradient = self.blobs.pull(sources, by_frames)
+        by_correlation = gradient.diffusion[XY] * self._widths[Y] * self._widths[X]
+        by_log_widths = 2 * gradient.diffusion[:XY] * self._widths**2 + by_correlation * self._correlation
+        by_fields = np.empty((FIELDS, *gradient.ends.shape[1:]), np.float32)
+        by_fields[DRIFT] = gradient.ends
+        by_fields[LOG_WIDTHS] = by_log_widths[:, None] / QUARTERS
+        tanh_slope = MOST_CORRELATION - self._correlation**2 / MOST_CORRELATION
+        by_fields[CORRELATION] = by_correlation * tanh_slope / QUARTERS
+        by_staying = gradient.own_logits.reshape(-1, TILE**2) @ STAYS
+        by_fields[STAYING] = by_staying / QUARTERS
+        by_modes = self._prior.quarters.to_modes(by_fields).ravel()
+        by_shared = [by_staying.sum(), by_log_widths.sum()]
+        return np.concatenate([gradient.own_logits, by_modes, by_shared]) * self._prior.amplitudes
+
+
+def _matern(scaled_wavenumbers: Floats, smoothness: float) -> Floats:
+    """Each mode's amplitude in a field of unit variance. The wavenumbers are multiplied by the correlation length."""
+    amplitudes = (1 + scaled_wavenumbers**2 / (2 * smoothness)) ** (-(smoothness + 1) / 2)
+    return amplitudes / np.linalg.norm(amplitudes)
+
+
+def first_drift(support: Support, grid: Grid, width_is_given: bool) -> Drift:
+    """With scales in proportion to the domain, and to the longest move allowed."""
+    quarters = Quarters(support, grid)
+    side = float(np.sqrt(support.states))
     return Drift(
         support,
-        roughness=1.0,
-        grid=grid,
-        speed=FIRST_SPEED * float(min(reach, side)),
-        length=FIRST_LENGTH * float(side),
-        width=float(np.hypot(LEAST_WIDTH, side / SIDES_PER_WIDTH)),
+        roughness=FIRST_ROUGHNESS,
+        quarters=quarters,
+        speed=FIRST_SPEED * max(quarters.reach, 1),
+        length=FIRST_LENGTH * side,
+        width=FIRST_WIDTH * side,
+        variation=FIRST_VARIATION,
+        memory=1.0,
+        width_spread=GIVEN_WIDTH_SPREAD if width_is_given else FREE_WIDTH_SPREAD,
     )
-
-
-@kernel
-def _add_blobs(starts: Ints, dy: Singles, dx: Singles, fields: Singles, logits: Singles) -> None:
-    """`first` and `second` are a move's standardised coordinates, B·(d - u)."""
-    for state in range(len(starts) - 1):
-        uy = fields[DRIFT_Y, state]
-        ux = fields[DRIFT_X, state]
-        a = fields[A, state]
-        b = fields[B, state]
-        shear = fields[SHEAR, state]
-        for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
-            first = a * (dy[entry] - uy)
-            second = b * (dx[entry] - ux + shear * (dy[entry] - uy))
-            logits[entry] -= np.float32(0.5) * (first * first + second * second)
-
-
-@kernel
-def _blob_gradient(starts: Ints, dy: Singles, dx: Singles, fields: Singles, gradient: Singles, out: Singles) -> None:
-    """From the gradient by the logits to that by the drift, log a, log b and the shear, shape (field, state).
-
-    All five follow from the gradient's first and second moments in the standardised coordinates.
-    """
-    for state in range(len(starts) - 1):
-        uy = fields[DRIFT_Y, state]
-        ux = fields[DRIFT_X, state]
-        a = fields[A, state]
-        b = fields[B, state]
-        shear = fields[SHEAR, state]
-        moment_1 = np.float32(0)
-        moment_2 = np.float32(0)
-        moment_11 = np.float32(0)
-        moment_22 = np.float32(0)
-        moment_12 = np.float32(0)
-        for entry in range(np.uint64(starts[state]), np.uint64(starts[state + 1])):
-            first = a * (dy[entry] - uy)
-            second = b * (dx[entry] - ux + shear * (dy[entry] - uy))
-            slope = gradient[entry]
-            moment_1 += slope * first
-            moment_2 += slope * second
-            moment_11 += slope * first * first
-            moment_22 += slope * second * second
-            moment_12 += slope * first * second
-        out[DRIFT_Y, state] = a * moment_1 + b * shear * moment_2
-        out[DRIFT_X, state] = b * moment_2
-        out[A, state] = -moment_11
-        out[B, state] = -moment_22
-        out[SHEAR, state] = -moment_12 * b / a

@@ -1,15 +1,21 @@
 """Where a movie's states are, and how far apart."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hpcluq.numerics.arrays import Ints
+from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.transfer.maths.support import Singles
 
 Y, X = range(2)
-WEAKEST_MODE = 1e-3  # A covariance's modes with less than this share of the strongest's variance are dropped.
+MARGIN = 0.15  # Cosines are flat at their ends, so these lie beyond the walls by this share of the domain.
+
+
+class Waves(NamedTuple):
+    numbers: Floats  # (mode,)
+    values: Singles  # (half cell, mode), each mode with a mean square of about 1
 
 
 @dataclass(frozen=True)
@@ -33,13 +39,29 @@ class Grid:
     def distances(self, sources: NDArray[np.integer], targets: NDArray[np.integer]) -> Singles:
         return np.hypot(self.offsets(Y, sources, targets), self.offsets(X, sources, targets))
 
-    def basis(self, axis: int, length: float) -> Singles:
-        """The Karhunen-Loève basis B, shape (place, mode): B·Bᵀ is a Gaussian covariance of this correlation length."""
-        places = np.arange(self.shape[axis]) * self.cell[axis]
-        apart = places - places[:, None]
-        if self.periodic[axis]:  # Chords of a circle, which keep the covariance positive definite.
-            period = self.shape[axis] * self.cell[axis]
-            apart = np.sin(np.pi * apart / period) * period / np.pi
-        variances, modes = np.linalg.eigh(np.exp(-0.5 * (apart / length) ** 2))
-        kept = variances > WEAKEST_MODE * variances[-1]
-        return (modes[:, kept] * np.sqrt(variances[kept])).astype(np.float32)
+    def neighbours(self, axis: int, step: int) -> Ints:
+        """The state that is `step` cells from each along Y or X. Where that is land or outside, the state itself."""
+        states = np.arange(len(self.water))
+        by_cell = np.full(self.shape, -1)
+        by_cell.flat[self.water] = states
+        places = np.arange(self.shape[axis]) + step
+        mode: Literal["wrap", "clip"] = "wrap" if self.periodic[axis] else "clip"
+        beside = by_cell.take(places, axis, mode=mode).flat[self.water]
+        return np.where(beside < 0, states, beside)
+
+    def waves(self, axis: int) -> Waves:
+        """A Fourier basis down to a wavelength of two cells. Between walls, the cosines of a somewhat longer line."""
+        count = self.shape[axis]
+        length = count * self.cell[axis]
+        places = (np.arange(2 * count)[:, None] + 0.5) * self.cell[axis] / 2
+        if self.periodic[axis]:
+            modes = np.arange(count | 1)  # A constant, and then a sine and a cosine of each wavenumber.
+            numbers = 2 * np.pi * ((modes + 1) // 2) / length
+            phases = numbers * places + np.pi / 2 * (modes % 2)
+        else:
+            stretch = 1 + 2 * MARGIN
+            numbers = np.pi * np.arange(int(count * stretch) + 1) / (length * stretch)
+            phases = numbers * (places + MARGIN * length)
+        values = np.sqrt(2) * np.cos(phases)
+        values[:, 0] = 1
+        return Waves(numbers, values.astype(np.float32))

@@ -22,10 +22,9 @@ MOST_BACKTRACKS = 20
 Objective = Callable[[Singles], tuple[float, Singles]]  # x -> (value, gradient)
 
 
-def minimise(objective: Objective, x: Singles, scale: Singles, iterations: int, tolerance: float) -> Singles:
-    """Stops once PATIENCE steps have gained less than `tolerance`. `scale` is each unknown's likely step."""
+def minimise(objective: Objective, x: Singles, iterations: int, tolerance: float) -> Singles:
+    """Stops once PATIENCE steps have gained less than `tolerance`."""
     value, gradient = objective(x)
-    gradient *= scale
     history = _History(len(x))
     values = [value]
     for _ in range(iterations):
@@ -34,17 +33,14 @@ def minimise(objective: Objective, x: Singles, scale: Singles, iterations: int, 
         direction = history.direction(gradient)
         slope = float(direction @ gradient)
         length = 1.0
-        stride = scale
         for _ in range(MOST_BACKTRACKS):
-            trial = x + direction * stride
+            trial = x + direction * np.float32(length)
             trial_value, trial_gradient = objective(trial)
             if trial_value <= value + SUFFICIENT_DECREASE * length * slope:
                 break
             length *= BACKTRACK
-            stride = scale * np.float32(length)
         else:
             return x
-        trial_gradient *= scale
         history.add(direction, length, gradient, trial_gradient)
         x = trial
         value = trial_value

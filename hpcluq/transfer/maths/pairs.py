@@ -7,6 +7,8 @@ import numpy as np
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.transfer.maths.support import Singles, Support
 
+ANSCOMBE = 3 / 8  # Added to a count, this makes the variance of its square root nearly constant.
+
 
 @dataclass(frozen=True)
 class Pairs:
@@ -24,6 +26,18 @@ class Pairs:
     def counting_variance(self) -> Floats:
         """Of the square root of a cell's share, shape (pair,). For n particles it is 1/(4n), whatever the share."""
         return 0.25 / self.particles
+
+    @property
+    def shift(self) -> Floats:
+        """Anscombe's, shape (pair,)."""
+        return ANSCOMBE / self.particles
+
+    def multinomial_variance(self, support: Support, entries: Singles) -> Floats:
+        """The counting variance given x, shape (state, pair). It is less, as a likely move is no matter of chance."""
+        x = np.ascontiguousarray(self.x)
+        probabilities = entries.astype(np.float64)
+        by_chance = support.push(probabilities * (1 - probabilities), x)
+        return self.counting_variance * (by_chance + self.shift) / (support.push(probabilities, x) + self.shift)
 
     def take(self, chosen: Ints) -> "Pairs":
         return Pairs(self.x[:, chosen], self.y[:, chosen], self.particles[chosen])

@@ -1,90 +1,91 @@
-"""Set a prior's scales by cross-validation, and the error level from a close fit."""
+"""Learn a prior's scales and the error level from the movie, by MacKay's fixed point for the marginal likelihood.
 
-from collections.abc import Callable, Sequence
+Its sums over the posterior's covariance are estimated from one member of RML, so no matrix is formed.
+"""
+
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize
 
-from hpcluq.numerics.arrays import Floats, Ints
+from hpcluq.numerics.arrays import Floats
 from hpcluq.transfer.maths.pairs import Pairs
-from hpcluq.transfer.maths.posterior import Posterior
-from hpcluq.transfer.maths.priors import Independent, Scales
+from hpcluq.transfer.maths.posterior import Errors, Posterior
+from hpcluq.transfer.maths.priors import Independent
+from hpcluq.transfer.maths.residuals import Residuals
+from hpcluq.transfer.maths.support import Singles
 
-FACTORS = {"roughness": 1.6, "speed": 1.8, "length": 1.5, "width": 1.5}  # The search's steps.
-WORTHWHILE = 0.99  # A step must cut the held-out error to this share, or it is taken for chance.
-ITERATIONS = 60  # A rough fit is enough to compare scales.
-SMOOTH_FOLDS = 3
-SCATTERED_FOLDS = 4
-
-# The error level of a close fit. The square root of a cell's share falls with that of the number of cells.
-CLOSE_ERROR = 0.02
-CLOSE_SHARE = 0.226  # of the square root of an even share; it gives CLOSE_ERROR at 128 cells
-CORRELATION_ALLOWANCE = 3
-
-
-def excess_error(prior: Independent, pairs: Pairs) -> float:
-    """The error beyond counting noise: three times what a close fit leaves unexplained.
-
-    Histograms of a flow are not a Markov chain, and their errors are correlated. The factor allows for that.
-    """
-    counting = float(np.mean(pairs.counting_variance))
-    close = min(CLOSE_ERROR, CLOSE_SHARE / np.sqrt(prior.support.states))
-    pilot = Posterior(prior, pairs, np.sqrt(max(close**2 - counting, 0.0)))
-    residual = pilot.misfit(pilot.matrix(pilot.mode(ITERATIONS))) * pilot.error_level
-    unexplained = np.mean(residual[pairs.y > 0] ** 2) - counting
-    return CORRELATION_ALLOWANCE * float(np.sqrt(max(unexplained, 0.0)))
+FEWEST_ROUNDS = 3
+MOST_ROUNDS = 8
+SETTLED = 0.75  # Rounds go on while each cuts the unresolved share to under this much of the last.
+ROUND_ITERATIONS = 100
+SCALE_SPREAD = 0.7  # The standard deviation of a scale's logarithm about its start, and its largest step in a round.
+SCALE_BOUNDS = {
+    "roughness": (0.2, 5.0),  # A Gaussian blob's logits differ by about the least from those of a square that diffuses.
+    "variation": (0.1, 0.7),  # With more, wide blobs would hide a wrong drift, which then could not be mended.
+}
+MARKOV_ROUND = 1
+MARKOV_MARGIN = 10.0  # In the log posterior. A movie on a grid is a flow, unless a chain fits it better by this much.
 
 
-def cross_validation_folds(pairs: int, smooth: bool) -> list[Ints]:
-    """For a smooth prior, runs of consecutive pairs: scattered ones would reward a fit to each release's own quirks.
+def learn(start: Independent, pairs: Pairs, fixed: Collection[str]) -> tuple[Posterior, Singles]:
+    """The posterior under the best scales, of which those in `fixed` stay as they are, and roughly its mode."""
+    rng = np.random.default_rng(0)
+    free = [name for name in start.AMPLITUDE_NAMES if name not in fixed]
+    posterior = Posterior(start, pairs, Errors(counting=1.0, unresolved=start.FIRST_UNRESOLVED))
+    mode = posterior.rough_mode()
+    posterior = replace(posterior, errors=Residuals.at(posterior, mode).errors(mode))
+    for round_number in range(MOST_ROUNDS):
+        mode = posterior.mode(mode, ROUND_ITERATIONS)
+        if round_number == MARKOV_ROUND and "memory" in start.scales.keys() - fixed:
+            posterior, mode = _flow_or_chain(posterior, mode)
+        perturbation = posterior.perturbation(rng)
+        member = posterior.member(mode, posterior.rough_whitening(mode), perturbation)
+        errors = Residuals.at(posterior, mode).errors(member)
+        is_settled = errors.unresolved > SETTLED * posterior.errors.unresolved
 
-    Independent rows can't say anything of the places that such a run visits, so for them the pairs are scattered.
-    """
-    if pairs < 2:
-        return []
-    indices = np.arange(pairs)
-    if smooth:
-        return np.array_split(indices, min(SMOOTH_FOLDS, pairs))
-    return [indices[first::SCATTERED_FOLDS] for first in range(min(SCATTERED_FOLDS, pairs))]
-
-
-def held_out_error(posterior: Posterior, fold: Ints) -> Floats:
-    """Of each pair in the fold, forecast by the mode for the other pairs."""
-    trained = replace(posterior, pairs=posterior.pairs.without(fold))
-    entries = trained.matrix(trained.mode(ITERATIONS))
-    return posterior.pairs.take(fold).forecast_error(posterior.prior.support, entries)
-
-
-def search(start: Scales, free: Sequence[str], score: Callable[[list[Scales]], Floats], rounds: int) -> Scales:
-    """Compass search for the least score. `score` rates several trials at once, so that they can run side by side.
-
-    A round tries each free scale up and down. Then it takes the best step, or all the good ones together.
-    """
-    score = _remembering(score)
-    best = start
-    for _ in range(rounds):
-        steps = [{name: best[name] * FACTORS[name] ** sign} for name in free for sign in (-1, 1)]
-        best_score, *step_scores = score([best, *(best | step for step in steps)])
-        worst_first = np.argsort(step_scores)[::-1]
-        good_steps = [steps[index] for index in worst_first if step_scores[index] < WORTHWHILE * best_score]
-        if not good_steps:
+        # How far the data determine each unknown, from 0 to 1: a member follows its prior mean only where they don't.
+        determined = perturbation.prior_mean * (perturbation.prior_mean - (member - mode))
+        prior = _rescaled(posterior.prior, start, free, mode, determined)
+        prior, mode = prior.recentred(mode * posterior.prior.amplitudes / prior.amplitudes)
+        posterior = Posterior(prior, pairs, errors)
+        if is_settled and round_number + 1 >= FEWEST_ROUNDS:
             break
-        together = best.copy()
-        for step in good_steps:  # If both ways help, the better comes last and counts.
-            together |= step
-        options = [best | good_steps[-1], together]
-        best = options[score(options).argmin()]
-    return best
+    return posterior, posterior.mode(mode, ROUND_ITERATIONS)
 
 
-def _remembering(score: Callable[[list[Scales]], Floats]) -> Callable[[list[Scales]], Floats]:
-    """A score costs several fits, and a step back returns to a trial that has one, but for rounding."""
-    known: dict[tuple[str, ...], float] = {}
+def _flow_or_chain(flow: Posterior, mode: Singles) -> tuple[Posterior, Singles]:
+    """Whether mass keeps its place within a cell from one frame to the next."""
+    chain = replace(flow, prior=flow.prior.with_scales({"memory": 0.0}))
+    chain_mode = chain.mode(mode, ROUND_ITERATIONS)
+    flow_mode = flow.mode(mode, ROUND_ITERATIONS)  # Both get as many steps.
+    if chain.cost(chain_mode) + MARKOV_MARGIN < flow.cost(flow_mode):
+        return chain, chain_mode
+    return flow, flow_mode
 
-    def remembered(trials: list[Scales]) -> Floats:
-        keys = [tuple(f"{value:.6g}" for value in trial.values()) for trial in trials]
-        new = {key: trial for key, trial in zip(keys, trials, strict=True) if key not in known}
-        known.update(zip(new, score(list(new.values())), strict=True))
-        return np.array([known[key] for key in keys])
 
-    return remembered
+def _rescaled(
+    prior: Independent, start: Independent, free: list[str], mode: Singles, determined: Singles
+) -> Independent:
+    """One step towards scales at which the mode's sum of squares is the number of unknowns that the data determine."""
+    if not free:
+        return prior
+    first = np.log([start.scales[name] for name in free])
+    current = np.log([prior.scales[name] for name in free])
+    squares = mode.astype(np.float64) ** 2
+
+    def scaled(logarithms: Floats) -> Independent:
+        return prior.with_scales(dict(zip(free, np.exp(logarithms).tolist(), strict=True)))
+
+    def cost(logarithms: Floats) -> float:
+        growth = (scaled(logarithms).amplitudes / prior.amplitudes.astype(np.float64)) ** 2
+        from_first = (logarithms - first) / SCALE_SPREAD
+        return float((squares / growth + determined * np.log(growth)).sum() + from_first @ from_first)
+
+    bounds = current[:, None] + [-SCALE_SPREAD, SCALE_SPREAD]
+    for name, own_bounds in zip(free, bounds, strict=True):
+        if name in SCALE_BOUNDS:
+            own_bounds.clip(*np.log(SCALE_BOUNDS[name]), out=own_bounds)
+    # The amplitudes are in float32, which needs a long step for differences.
+    return scaled(minimize(cost, current, bounds=bounds, options={"eps": 1e-3, "maxiter": 10, "ftol": 1e-5}).x)

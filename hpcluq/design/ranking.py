@@ -1,7 +1,9 @@
 """The stage `design`: search for the worst cases, and rank the experiments by the MOCU that each should remove."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,24 +14,30 @@ from hpcluq.design.section import DesignSection
 from hpcluq.design.system import SAMPLE_STREAM, System
 from hpcluq.engine.job import Job
 from hpcluq.engine.stage import Stage
-from hpcluq.numerics.arrays import Floats, Mask
+from hpcluq.numerics.arrays import Floats, Mask, blocks
 from hpcluq.numerics.designs import uniforms
 from hpcluq.store.group import Layout
 from hpcluq.store.store import Store
 
+T = TypeVar("T")
+
 STARTS = 4  # The costliest samples from which the search also climbs.
 LEAST_GAIN = 10  # An experiment helps only if it gains this many times the cost's resolution.
+# Searches differ in length, so the experiments are split among several tasks for each worker.
+TASKS_PER_WORKER = 4
+FEWEST_TASKS = 32
 
 
 @dataclass(frozen=True)
 class Samples:
-    """The stored costs. Their points are drawn again when they are needed, so this is cheap to send to a worker."""
+    """The stored costs. Only tasks read them and draw their points again, so this is cheap to send to a worker."""
 
     store: Store
     system: System
     seed: int
     _points: dict[int, Floats] = field(default_factory=dict)  # by row. Most searches start from the same few.
 
+    @cached_property
     def costs(self) -> Floats:
         """Shape (sample,)."""
         return self.store["costs"].read("cost")
@@ -64,7 +72,7 @@ def rank_experiments(job: Job, section: DesignSection, system: System) -> None:
 
 def _rank(job: Job, section: DesignSection, system: System) -> Layout:
     samples = Samples(job.store, system, job.seed)
-    costs = samples.costs()
+    costs = job.store["costs"].read("cost")
     worst = job.submit("design", _search_box, samples).result()
     if section.estimate == "trimmed":
         ranking = _rank_by_trimming(job, samples, costs, worst)
@@ -78,20 +86,30 @@ def _undecided(system: System) -> list[int]:
     return [index for index, experiment in enumerate(system.experiments) if system.box.is_open(experiment)]
 
 
+def _map(job: Job, function: Callable[..., T], samples: Samples, calls: Sequence[tuple[object, ...]]) -> list[T]:
+    """`function(samples, *arguments)` for each call. Batches share the work of sending and reading the samples."""
+    tasks = max(FEWEST_TASKS, TASKS_PER_WORKER * (job.workers or 1))
+    batches = [(function, samples, calls[rows]) for rows in blocks(len(calls), max(1, len(calls) // tasks))]
+    return [result for results in job.map("design", _run_batch, batches) for result in results]
+
+
+def _run_batch(function: Callable[..., T], samples: Samples, calls: Sequence[tuple[object, ...]]) -> list[T]:
+    return [function(samples, *arguments) for arguments in calls]
+
+
 def _rank_by_search(job: Job, samples: Samples, costs: Floats, worst: Worst) -> Ranking:
     system = samples.system
     undecided = _undecided(system)
     experiments = [system.experiments[index] for index in undecided]
-    searches = job.map("design", _search_outcomes, [(samples, experiment, worst) for experiment in experiments])
+    searches = _map(job, _search_outcomes, samples, [(experiment, worst) for experiment in experiments])
     while True:  # An outcome's search may turn up a worse case than the whole box's did.
         highest = mocu.highest([worst, *(side for outcomes in searches for side in outcomes)])
         if highest.cost <= worst.cost * (1 + np.sign(worst.cost) * system.resolution):
             break
         tasks = [
-            (samples, experiment, highest, worst, outcomes)
-            for experiment, outcomes in zip(experiments, searches, strict=True)
+            (experiment, highest, worst, outcomes) for experiment, outcomes in zip(experiments, searches, strict=True)
         ]
-        searches = job.map("design", _search_outcomes_again, tasks)
+        searches = _map(job, _search_outcomes_again, samples, tasks)
         worst = highest
     reductions = np.zeros(len(system.experiments))
     for index, outcomes in zip(undecided, searches, strict=True):
@@ -101,13 +119,13 @@ def _rank_by_search(job: Job, samples: Samples, costs: Floats, worst: Worst) -> 
 
 def _search_box(samples: Samples) -> Worst:
     system = samples.system
-    starts = [system.box.lower, system.box.upper, *samples.costliest(samples.costs(), STARTS)]
+    starts = [system.box.lower, system.box.upper, *samples.costliest(samples.costs, STARTS)]
     return worst_case(system.cost, system.box, starts, system.resolution, thorough=True)
 
 
 def _search_outcomes(samples: Samples, experiment: mocu.Experiment, worst: Worst) -> Outcomes:
     system = samples.system
-    costs = samples.costs()
+    costs = samples.costs
     outcome_at_worst = experiment.outcome(worst.point)
     on_other_side = samples.outcomes(experiment, len(costs)) != outcome_at_worst
     starts = [system.box.lower, *samples.costliest(np.where(on_other_side, costs, -np.inf), 1)]
@@ -130,8 +148,8 @@ def _rank_by_trimming(job: Job, samples: Samples, costs: Floats, worst: Worst) -
     system = samples.system
     undecided = _undecided(system)
     estimate = mocu.trimmed(costs)
-    tasks = [(samples, system.experiments[index]) for index in undecided]
-    remaining = np.array(job.map("design", _trimmed_remaining, tasks))
+    tasks = [(system.experiments[index],) for index in undecided]
+    remaining = np.array(_map(job, _trimmed_remaining, samples, tasks))
     reductions = np.zeros(len(system.experiments))
     reductions[undecided] = estimate.mocu - remaining
     return Ranking(worst, estimate.robust_cost, estimate.mocu, reductions)
@@ -139,7 +157,7 @@ def _rank_by_trimming(job: Job, samples: Samples, costs: Floats, worst: Worst) -
 
 def _trimmed_remaining(samples: Samples, experiment: mocu.Experiment) -> float:
     """The trimmed MOCU of the samples on each side of the threshold, weighted by their share."""
-    costs = samples.costs()
+    costs = samples.costs
     outcomes = samples.outcomes(experiment, len(costs))
     sides = [side for side in (outcomes, ~outcomes) if side.any()]
     return float(sum(side.mean() * mocu.trimmed(costs[side]).mocu for side in sides))

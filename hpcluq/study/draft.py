@@ -25,6 +25,8 @@ class Draft:
         model = self.table.get("model")
         if not isinstance(model, dict):
             return False
+        if str(model.get("solver")).lower() == "stiff":
+            return True
         return str(model.get("kind")).lower() in PROCESS_KINDS and model.get("launch", "worker") == "worker"
 
 

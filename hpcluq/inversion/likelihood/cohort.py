@@ -130,9 +130,7 @@ class Cohort:
         residuals = self.problem.errors.residuals(observations.value, predicted, self._dispersion)
         projections = self._projections(residuals)[..., 0]
         amplitudes = Amplitudes.of(self._gram, variance).draw(projections, rng)
-        return changed(
-            predicted, np.einsum("vk,kv->v", amplitudes[observations.series], self.modes), self.predictor.error
-        )
+        return changed(predicted, observations.combined_by_series(amplitudes, self.modes), self.predictor.error)
 
     def _projections(self, residuals: Floats) -> Floats:
         """On the predictor's modes, shape (series, mode, 1)."""

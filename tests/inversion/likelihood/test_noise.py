@@ -80,6 +80,15 @@ def test_the_squares_in_one_pass_are_those_of_the_whitened_residuals(correlated)
     np.testing.assert_allclose(whitener.squares_by_series(observations.value), exact)
 
 
+def test_each_series_combines_the_rows_in_its_own_amounts():
+    rng = np.random.default_rng(10)
+    observations = ragged(rng)
+    amplitudes = rng.normal(size=(3, 4))
+    rows = rng.normal(size=(4, len(observations)))
+    exact = (amplitudes[observations.series] * rows.T).sum(axis=1)
+    np.testing.assert_allclose(observations.combined_by_series(amplitudes, rows), exact)
+
+
 def test_whitening_inverts_the_covariance():
     observations = ragged(np.random.default_rng(1))
     noise = Noise(*np.array([[0.5, 1.0, 2.0, 0.0, 1.5, 0.0]] * 2).T)

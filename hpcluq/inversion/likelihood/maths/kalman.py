@@ -144,6 +144,18 @@ def sum_squared_surprises(
 
 
 @kernel
+def add_combinations(amplitudes: Floats, rows: Floats, starts: Ints, owners: Ints, totals: Floats) -> None:
+    """To each stretch of `totals`, add the `rows` (row, value) in its owner's `amplitudes` (owner, row)."""
+    for stretch in range(len(owners)):
+        total = totals[starts[stretch] : starts[stretch + 1]]
+        for row in range(len(rows)):
+            amplitude = amplitudes[owners[stretch], row]
+            values = rows[row, starts[stretch] : starts[stretch + 1]]
+            for index in range(len(total)):
+                total[index] += amplitude * values[index]
+
+
+@kernel
 def add_products(left: Floats, right: Floats, starts: Ints, owners: Ints, products: Floats) -> None:
     """To `products[owner, i, j]`, add `left[i] · right[j]` over each stretch of values, from one start to the next."""
     for stretch in range(len(owners)):

@@ -116,6 +116,15 @@ class Observations:
         add_products(left, right, self.stretch_starts, self._owners, products)
         return products
 
+    def combined_by_series(self, amplitudes: Floats, rows: Floats) -> Floats:
+        """Each series' own `amplitudes @ rows`: (series, row) and (row, value) to (value,)."""
+        from hpcluq.inversion.likelihood.maths.kalman import add_combinations
+
+        totals = np.zeros(len(self))
+        amplitudes = np.ascontiguousarray(amplitudes)
+        add_combinations(amplitudes, np.ascontiguousarray(rows), self.stretch_starts, self._owners, totals)
+        return totals
+
     @cached_property
     def _owners(self) -> Ints:
         """Each stretch's series."""

@@ -43,7 +43,10 @@ class Misfit:
 
 
 def _known(values: Floats) -> tuple[Floats, Floats]:
+    """With zeros in the gaps, and ones where there are none. If there are no gaps, one row of ones stands for all."""
     known = np.isfinite(values)
+    if known.all():
+        return values, np.ones((1, values.shape[1]))
     return np.where(known, values, 0.0), known.astype(float)
 
 

@@ -153,11 +153,11 @@ def _axes(posteriors: Posteriors, span: Floats) -> tuple[Floats, Floats]:
 
 
 def _is_nonzero(terms: Floats) -> Mask:
-    """Student's test of each column's mean."""
+    """Student's test of each column's mean, with Bonferroni's correction for their number."""
     count = len(terms)
     if count < 2:
         return np.zeros(terms.shape[1], bool)
-    limit = -stdtrit(count - 1, FALSE_ALARM / 2)
+    limit = -stdtrit(count - 1, FALSE_ALARM / (2 * max(terms.shape[1], 1)))
     return np.abs(terms.mean(axis=0)) * np.sqrt(count) > limit * terms.std(axis=0, ddof=1)
 
 

@@ -33,6 +33,7 @@ LONGEST_SHARED_STEP = 0.5
 FITTING_DRAWS = 8000  # over all series, in a round
 FINAL_DRAWS = 16_000
 FINAL_MOVES = 3  # between them, which leave them all but independent
+FEWEST_DRAWS = 2000  # These show whether the chains move freely.
 ROUND_VALUES = 8_000_000  # Long series get fewer sweeps, so that a round compares about this many values.
 SHARED_SWEEPS = 400  # A shared parameter has only one draw in each sweep.
 FEW_VALUES = 50_000  # Such sparse series mix slowly and cost little, so their chains are run for longer.
@@ -145,18 +146,16 @@ class Rounds:
         shared = self.problem.shared
         sweeps = FINAL_DRAWS // len(progress.scores)
         if not is_whole:
-            sweeps = min(sweeps, self._affordable_sweeps)
+            sweeps = min(sweeps, max(self._affordable_sweeps, FEWEST_DRAWS // len(progress.scores)))
         sweeps = int(np.clip(sweeps, 32, 1000))
         if shared.any():
             sweeps = max(sweeps, SHARED_SWEEPS)
+        own_moves = 1
         if self.rough:
-            last = self._run(progress, sweeps // 4)
+            sweeps //= 4
         elif is_whole and sweeps < SHARED_SWEEPS:
-            last = self._run(
-                progress, sweeps, int(np.clip(FINAL_MOVES * self._affordable_sweeps // sweeps, 1, FINAL_MOVES))
-            )
-        else:
-            last = self._run(progress, sweeps)
+            own_moves = int(np.clip(FINAL_MOVES * self._affordable_sweeps // sweeps, 1, FINAL_MOVES))
+        last = self._run(progress, sweeps, own_moves)
         information = progress.information.copy()
         information[shared] = 1 - last.scores[0][:, shared].var(axis=0)
         information = np.clip(information, 0, 1)

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from hpcluq.luq import LUQ
     from hpcluq.study.api import run
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["LUQ", "InputError", "RunError", "control_cost", "filter_series", "run"]
 
 _HOMES = {

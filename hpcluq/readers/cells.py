@@ -26,7 +26,8 @@ _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dDqQ](?=[-+]?\d+$)")
 _BARE_EXPONENT = re.compile(r"^([-+]?\d?\.\d+)([-+][1-3]\d\d)$")  # Fortran drops the E to make room for three digits.
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}$")
 _SURELY_DECIMAL = re.compile(r"\.(\d\d?(?![\d.])|\d{4}|\d+[eE])|(?<![\d.])0?\.\d|\d{4}\.\d{3}")
-_DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?$")
+_DECIMAL_COMMA = r"[-+]?\d{0,30},\d{1,40}(?:[eE][-+]?\d{1,4})?"
+_TWO_MARKS = r"[-+]?\d{1,3}(?:[.,]\d{3}){1,10}[.,]\d{0,40}"
 _GROUPED = {
     ".": re.compile(r"[-+]?[1-9]\d{0,2}([,\s']\d{3})+(\.\d*)?$"),
     ",": re.compile(r"[-+]?[1-9]\d{0,2}([.\s']\d{3})+(,\d*)?$"),
@@ -63,17 +64,15 @@ class Notation:
         if "," not in text or (separator == "," and '"' not in text):
             return Notation()
         edge = '"' if separator == "," else rf'[{separator}"\s]'
-        decimal = "."
-        for match in re.finditer(rf"{edge}([-+]?[\d.]{{0,30}},[-+\d.,eE]{{1,40}})(?={edge})", f"\n{text}\n"):
-            number = match[1]
-            if _DECIMAL_COMMA.match(number):
-                if separator == ";" or not _MAYBE_THOUSANDS.match(number):
-                    decimal = ","
-                continue
+        text = f"\n{text}\n"
+        for number in re.findall(rf"{edge}({_TWO_MARKS})(?={edge})", text):
             for mark, grouped in _GROUPED.items():
-                if grouped.match(number):
+                if "," in number and grouped.match(number):
                     return Notation(mark, has_thousands=True)
-        return Notation(decimal)
+        for match in re.finditer(rf"{edge}({_DECIMAL_COMMA})(?={edge})", text):
+            if separator == ";" or not _MAYBE_THOUSANDS.match(match[1]):
+                return Notation(",")
+        return Notation()
 
     def number(self, cell: str) -> float:
         """NaN for a gap. A ValueError says what is wrong with anything else that is not a number."""

@@ -132,7 +132,7 @@ def test_files_that_do_not_fit_the_study(tmp_path):
     with pytest.raises(InputError, match="no times in common"):
         run(small() | {"observed": {"file": tmp_path / "late.npz"}}, tmp_path / "out")
     np.savez(tmp_path / "serial.npz", time=[45443.5, 45443.75], series=[[1.0, 2.0]])
-    model = small()["model"] | {"times": [1.7e9, 1.8e9]}
+    model = small()["model"] | {"start": 1.7e9, "times": [1.7e9, 1.8e9]}
     with pytest.raises(InputError, match="observed times look like day numbers"):
         run(small() | {"model": model, "observed": {"file": tmp_path / "serial.npz"}}, tmp_path / "out")
     with pytest.raises(InputError, match="does not give each series' parameters"):

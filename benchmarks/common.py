@@ -4,9 +4,13 @@ import contextlib
 import importlib.util
 import io
 import os
+import subprocess
+import sys
 import time
 import warnings
 from pathlib import Path
+
+import psutil
 
 for variable in "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS":
     os.environ[variable] = "1"
@@ -26,6 +30,20 @@ def best_time(function, repeats=5):
         result = function()
         seconds.append(time.perf_counter() - began)
     return min(seconds), result
+
+
+def cost_of_run(*arguments):
+    """The seconds of `hpcluq run` without its report, and the peak GiB of all its processes together."""
+    line = [sys.executable, "-m", "hpcluq", "run", "--no-report", *arguments]
+    began = time.perf_counter()
+    peak = 0
+    process = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    while process.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
+        time.sleep(0.05)
+    assert process.returncode == 0
+    return time.perf_counter() - began, peak / 2**30
 
 
 @contextlib.contextmanager

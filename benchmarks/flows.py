@@ -69,6 +69,12 @@ class Flow:
                 points = self.advance(points, frame, rng)
         return np.reshape(frames, (len(RELEASE_SITES), FRAMES, rows, columns))
 
+    def past_and_future(self, rng, past=7, seen=10_000):
+        """The first frames, of only so many particles; and the shares in the rest, shape (release, frame, cell)."""
+        shares = self.movie(rng).reshape(len(RELEASE_SITES), FRAMES, -1) / self.particles
+        counts = rng.multinomial(seen, shares[:, :past])
+        return counts.reshape(len(RELEASE_SITES), past, *self.grid[::-1]), shares[:, past:]
+
     def ulam(self, rng, side=50):
         """The true matrix, from side² points in each cell."""
         count = self.grid[0] * self.grid[1]

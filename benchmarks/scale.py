@@ -1,14 +1,11 @@
 """Large studies: a million members, growth in each dimension, the approximations' error, and the binned KDE."""
 
-import subprocess
 import sys
 import tempfile
-import time
 
 import common  # isort: skip
 import baseline
 import numpy as np
-import psutil
 from accuracy import oscillator, shipped
 from scipy.stats import gaussian_kde
 
@@ -17,19 +14,9 @@ from hpcluq.inversion.ratio.maths.kde import BinnedKde
 
 
 def command(**settings):
-    """Seconds, and the peak GiB of all processes together."""
     overrides = [f"--set={key.replace('__', '.')}={value}" for key, value in settings.items()]
     with tempfile.TemporaryDirectory() as out:
-        arguments = [sys.executable, "-m", "hpcluq", "run", common.ROOT / "configs/oscillator.toml", "--no-report"]
-        began, peak = time.perf_counter(), 0
-        process = psutil.Popen(
-            [*arguments, "--out", out, *overrides], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-        )
-        while process.poll() is None:
-            peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
-            time.sleep(0.05)
-        assert process.returncode == 0
-        return time.perf_counter() - began, peak / 2**30
+        return common.cost_of_run(common.ROOT / "configs/oscillator.toml", "--out", out, *overrides)
 
 
 def growth():

@@ -1,18 +1,17 @@
 """Transition matrices: accuracy over fresh seeds, the cost of estimation, and least squares beside QP solvers.
 
-Usage: python benchmarks/transfer.py [accuracy] [methods] [speed] [large] [qp]
+Usage: python benchmarks/transfer.py [accuracy] [forecasts] [methods] [speed] [large] [qp]
 """
 
 import os
-import resource
 import runpy
-import subprocess
 import sys
 import tempfile
 import time
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from unittest.mock import patch
 
 import common  # isort: skip
 import numpy as np
@@ -30,7 +29,7 @@ RING = {"states": True, "periodic": ["x"], "max_displacement": 2, "sets": 3}
 FIRST_SEED = 100  # Settings were tuned on seeds below 20.
 CHAIN_SEEDS = 20
 FLOW_SEEDS = 4
-COLUMNS = ["Hellinger", "Coverage", "Agreement", "Sets called clear", "CPU seconds"]
+COLUMNS = ["Hellinger", "Coverage", "Agreement", "Sets called clear", "Seconds"]
 
 
 @cache
@@ -52,10 +51,10 @@ def section_of(name, seed, folder):
 
 def score(section, truth, out):
     """The figures in COLUMNS. For a flow, coverage is of the true entries over 0.01."""
-    began = time.process_time()
+    began = time.perf_counter()
     with common.quiet():
         found = hpcluq.run({"transfer": section}, out)["transfer"]
-    seconds = time.process_time() - began
+    seconds = time.perf_counter() - began
     distance = np.linalg.norm(np.sqrt(found.matrix) - np.sqrt(truth), axis=1).mean() / np.sqrt(2)
     least = 0 if section.get("states") else 0.01
     covered = ((found.lower <= truth) & (truth <= found.upper)).to_numpy()[truth > least]
@@ -79,6 +78,22 @@ def accuracy():
     common.show(["Problem", *COLUMNS], [[name, *mean_scores(name, "rml", FLOW_SEEDS)] for name in ["Chain", *FLOWS]])
 
 
+def forecasts():
+    """How often the bands hold shares over 0.001, and the mean's Hellinger distance, at each lead."""
+    rows = []
+    for name in "Gyre", "Faster gyre", "Eddies", "Rolls", "Convergence", "Jet, 30 by 9, 18 hours":
+        flow = replace(FLOWS[name], particles=200_000)
+        seen, truth = flow.past_and_future(np.random.default_rng(FIRST_SEED))
+        with tempfile.TemporaryDirectory() as folder, common.quiet():
+            section = {"file": Path(folder) / "movie.npy", "forecast": truth.shape[1], **flow.section}
+            np.save(section["file"], seen)
+            found = hpcluq.run({"transfer": section}, folder)["transfer"].load()
+        held = ((found.forecast_lower <= truth) & (truth <= found.forecast_upper)).to_numpy()
+        distance = np.linalg.norm(np.sqrt(found.forecast) - np.sqrt(truth), axis=2).mean(axis=0) / np.sqrt(2)
+        rows.append([name, held.mean(axis=(0, 2), where=truth > 1e-3).round(2), distance.round(3)])
+    common.show(["Flow", "Coverage", "Hellinger"], rows)
+
+
 def methods():
     rows = []
     for name in "Chain", "Gyre", "Faster gyre", "Eddies", "Jet, 20 by 6, a day", "Sine flow":
@@ -87,38 +102,31 @@ def methods():
     common.show(["Problem", "Method", *COLUMNS], rows)
 
 
+def write_study(flow, folder):
+    np.save(Path(folder) / "movie.npy", flow.movie(np.random.default_rng(FIRST_SEED)))
+    extent = f"{{ x = [0, {flow.size[0]}], y = [0, {flow.size[1]}] }}"
+    study = Path(folder) / "study.toml"
+    study.write_text(f'[transfer]\nfile = "movie.npy"\nextent = {extent}\nmax_displacement = {flow.reach}\n')
+    return study
+
+
 def speed():
-    """The whole command on all cores: first with nothing compiled, and then as every later run is."""
+    """The whole command on all cores: first with nothing compiled, and then the median of five runs."""
     rows = []
     for name, flow in ("Gyre", FLOWS["Gyre, 32 by 16"]), ("Rolls", replace(FLOWS["Rolls"], grid=(48, 16))):
-        with tempfile.TemporaryDirectory() as folder:
-            np.save(Path(folder) / "movie.npy", flow.movie(np.random.default_rng(FIRST_SEED)))
-            extent = f"{{ x = [0, {flow.size[0]}], y = [0, {flow.size[1]}] }}"
-            study = f'[transfer]\nfile = "movie.npy"\nextent = {extent}\nmax_displacement = {flow.reach}\n'
-            (Path(folder) / "study.toml").write_text(study)
-            seconds = [command_seconds(folder, out) for out in ("cold", "warm")]
-        rows.append([f"{name}, {flow.grid[0]} by {flow.grid[1]}", *seconds])
+        with tempfile.TemporaryDirectory() as folder, patch.dict(os.environ, NUMBA_CACHE_DIR=f"{folder}/compiled"):
+            study = write_study(flow, folder)
+            first, *later = (common.cost_of_run(study, "--out", f"{folder}/{run}")[0] for run in range(6))
+        rows.append([f"{name}, {flow.grid[0]} by {flow.grid[1]}", f"{first:.1f}", f"{np.median(later):.1f}"])
     common.show(["Movie", "First run, seconds", "Later runs"], rows)
-
-
-def command_seconds(folder, out):
-    line = [sys.executable, "-m", "hpcluq", "run", "study.toml", "--out", out, "--no-report"]
-    environment = os.environ | {"NUMBA_CACHE_DIR": str(Path(folder) / "compiled")}
-    began = time.perf_counter()
-    subprocess.run(line, check=True, capture_output=True, cwd=folder, env=environment)
-    return f"{time.perf_counter() - began:.1f}"
 
 
 def large():
     flow = replace(FLOWS["Gyre"], grid=(64, 32))
-    rng = np.random.default_rng(FIRST_SEED)
     with tempfile.TemporaryDirectory() as folder:
+        seconds, peak = common.cost_of_run(write_study(flow, folder), "--out", folder)
         section = {"file": Path(folder) / "movie.npy", **flow.section}
-        np.save(section["file"], flow.movie(rng))
-        with common.quiet():
-            seconds = common.best_time(lambda: hpcluq.run({"transfer": section}, folder), 1)[0]
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        scores = score(section, flow.ulam(rng, 25), folder)
+        scores = score(section, flow.ulam(np.random.default_rng(0), 25), folder)
     print(f"64 by 32: {seconds:.0f} s, {peak:.2f} GiB; Hellinger, coverage, agreement: {np.round(scores[:3], 3)}")
 
 
@@ -164,6 +172,6 @@ def qp():
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (large, speed, accuracy, methods, qp)}
+    parts = {part.__name__: part for part in (large, speed, accuracy, forecasts, methods, qp)}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -16,16 +16,17 @@ from typing import IO
 from hpcluq.cluster.threads import ONE_THREAD
 
 IMPORTS_VARIABLE = "HPCLUQ_IMPORTS"  # In the server's environment, the path of that file.
+EXPECTED_VARIABLE = "HPCLUQ_EXPECTED_IMPORTS"  # And the modules that it imports without waiting.
 
 _imports_files: list[IO[str]] = []  # Those that a server may be waiting on. A process has one server, for all its runs.
 
 
 @contextmanager
-def head_start() -> Iterator[None]:
+def head_start(expected: Sequence[str] = ()) -> Iterator[None]:
     """Start the server, in case workers are needed. If they are, `forking` reports whatever prevents it."""
     with ExitStack() as stack:
         with suppress(OSError):
-            stack.enter_context(_server())
+            stack.enter_context(_server(expected))
         yield
 
 
@@ -49,12 +50,13 @@ def forking(imports: Sequence[str] = ()) -> Iterator[None]:
 
 
 @contextmanager
-def _server() -> Iterator[None]:
+def _server(expected: Sequence[str] = ()) -> Iterator[None]:
     """Start the server, unless it is running. It waits to hear of more imports until `forking` begins, or this ends."""
     with NamedTemporaryFile("w", prefix="hpcluq-imports-", buffering=1) as imports_file:
         with _environment_kept():
             os.environ.update(ONE_THREAD)
             os.environ[IMPORTS_VARIABLE] = imports_file.name
+            os.environ[EXPECTED_VARIABLE] = " ".join(expected)
             forkserver.set_forkserver_preload(["hpcluq.cluster.preload"])
             forkserver.ensure_running()
         _imports_files.append(imports_file)

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
-from hpcluq.cluster.forking import IMPORTS_VARIABLE
+from hpcluq.cluster.forking import EXPECTED_VARIABLE, IMPORTS_VARIABLE
 
 EVERY_WORKERS_IMPORTS = (
     "distributed",
@@ -34,6 +34,7 @@ def _prepare() -> None:
     try:
         _import_all(EVERY_WORKERS_IMPORTS)
         _warm_up_dask()
+        _import_all(os.environ.pop(EXPECTED_VARIABLE, "").split())
         _import_all(_studys_imports())
     finally:
         signal.signal(signal.SIGINT, interrupt)

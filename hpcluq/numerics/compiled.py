@@ -31,7 +31,7 @@ def kernel(function: _Function) -> _Function:
 
     @wraps(function)
     def call(*arguments: Any) -> Any:
-        if not compiled.signatures:
+        if not compiled.overloads:
             with compiling_once(function):
                 compiled.compile(tuple(map(numba.typeof, arguments)))
         return compiled(*arguments)

@@ -24,10 +24,17 @@ class Draft:
         """A guess at whether local workers will be processes. The plan decides, and a wrong guess costs only time."""
         model = self.table.get("model")
         if not isinstance(model, dict):
-            return False
+            return "transfer" in self.table
         if str(model.get("solver")).lower() == "stiff":
             return True
         return str(model.get("kind")).lower() in PROCESS_KINDS and model.get("launch", "worker") == "worker"
+
+    @property
+    def expected_imports(self) -> list[str]:
+        """A guess at the slow modules that the workers' first tasks need."""
+        if "transfer" in self.table:
+            return ["hpcluq.transfer.preload"]
+        return []
 
 
 def read_draft(source: str | Path | Mapping[str, Any], overrides: Sequence[str] = ()) -> Draft:

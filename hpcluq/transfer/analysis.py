@@ -12,6 +12,8 @@ from hpcluq.section import Section
 from hpcluq.transfer import figures, tables
 from hpcluq.transfer.section import TransferSection
 
+IMPORTS = ("hpcluq.transfer.preload",)
+
 
 class TransferSections(Section):
     transfer: TransferSection | None = None
@@ -32,7 +34,8 @@ def _stages(sections: TransferSections, inputs: Inputs) -> Iterator[Step]:
     movie = load_movie(section)
     check_prior(section, movie)
     yield Step("movie", partial(store_movie, movie=movie))
-    yield Step("prior", partial(choose_prior, section=section, movie=movie))
+    # A fit makes many short calls, between which threads would wait for one another.
+    yield Step("prior", partial(choose_prior, section=section, movie=movie), releases_gil=False, imports=IMPORTS)
     if section.is_kalman:
         for step in range(PASSES + 1):
             yield Step(pass_name(step), partial(kalman_pass, section=section, movie=movie, step=step))

@@ -1,6 +1,6 @@
 """The stage `prior`: learn the prior's scales and the error level, and find the posterior's mode."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -10,7 +10,7 @@ from hpcluq.engine.stage import Stage
 from hpcluq.errors import InputError
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.section import file_digest
-from hpcluq.store.group import Layout
+from hpcluq.store.group import Layout, Variables
 from hpcluq.store.store import Store
 from hpcluq.transfer.maths.folds import cross_validation_folds, held_out_error
 from hpcluq.transfer.maths.least_squares import least_squares
@@ -19,13 +19,12 @@ from hpcluq.transfer.maths.priors import Scales
 from hpcluq.transfer.maths.residuals import Residuals
 from hpcluq.transfer.maths.scales import learn
 from hpcluq.transfer.maths.support import Singles
-from hpcluq.transfer.maths.whitening import Whitening
 from hpcluq.transfer.movie import Movie
 from hpcluq.transfer.problem import PriorKind, Problem
 from hpcluq.transfer.section import TransferSection, rescaled
 
 FORECASTERS = ["this prior", "least squares", "persistence"]
-LARGE = 10_000_000  # Allowed moves times pairs. Above this, only one fold is held out.
+LARGE = 3_000_000  # Allowed moves times pairs. Above this only one fold is held out, as nothing is chosen by them.
 # Least squares is only a baseline here. It gets this much work, in moves times pairs times iterations, within bounds.
 BASELINE_WORK = 3e8
 BASELINE_ITERATIONS = (100, 5000)
@@ -54,39 +53,38 @@ def _choose(job: Job, section: TransferSection, movie: Movie) -> Layout:
         folds = folds[:1]
     learning = job.submit("prior", _learn, problem, fixed)
     baseline_errors = job.submit("prior", _baseline_errors, job.store, folds)
-    learned = learning.result()
-    tasks = [(problem, learned.scales, learned.errors, fold) for fold in folds]
-    own_errors = np.concatenate([np.empty(0), *job.map("prior", _held_out_error, tasks)])
+    scales, errors, rough_mode = learning.result()
+    finishing = job.submit("prior", _finish, problem, scales, errors, rough_mode)
+    own_errors = job.map("prior", _held_out_error, [(problem, scales, errors, fold) for fold in folds])
+    held_out = np.vstack([np.concatenate([np.empty(0), *own_errors]), baseline_errors.result()])
     return Layout(
         variables={
-            "mode": (("unknown",), learned.mode),
-            "spread": (("unknown",), learned.whitening.spread),
-            "stiff_unknown": (("stiff",), learned.whitening.stiff),
-            "whitening": (("stiff", "direction"), learned.whitening.factor),
-            "unresolved": (("state",), learned.unresolved_by_state),
+            **finishing.result(),
             "forecaster": (("forecaster",), FORECASTERS),
-            "held_out_error": (("forecaster", "pair"), np.vstack([own_errors, baseline_errors.result()])),
+            "held_out_error": (("forecaster", "pair"), held_out),
         },
-        attributes={"scales": learned.scales, "errors": asdict(learned.errors), "unit": movie.unit},
+        attributes={"scales": scales, "errors": asdict(errors), "unit": movie.unit},
     )
 
 
-@dataclass(frozen=True)
-class _Learned:
-    scales: Scales
-    errors: Errors
-    unresolved_by_state: Floats
-    mode: Singles
-    whitening: Whitening
-
-
-def _learn(problem: Problem, fixed: Scales) -> _Learned:
+def _learn(problem: Problem, fixed: Scales) -> tuple[Scales, Errors, Singles]:
     movie = problem.movie()
     posterior, mode = learn(problem.kind.first_prior(movie).with_scales(fixed), movie.pairs, fixed)
-    whitening = posterior.whitening(mode)
-    mode = posterior.mode(mode, whitening=whitening)
-    by_state = Residuals.at(posterior, mode).share_by_state()
-    return _Learned(posterior.prior.scales, posterior.errors, by_state, mode, whitening)
+    return posterior.prior.scales, posterior.errors, mode
+
+
+def _finish(problem: Problem, scales: Scales, errors: Errors, rough_mode: Singles) -> Variables:
+    """What every member starts from."""
+    posterior = problem.posterior_with(scales, errors)
+    whitening = posterior.whitening(rough_mode)
+    mode = posterior.mode(rough_mode, whitening=whitening)
+    return {
+        "mode": (("unknown",), mode),
+        "spread": (("unknown",), whitening.spread),
+        "stiff_unknown": (("stiff",), whitening.stiff),
+        "whitening": (("stiff", "direction"), whitening.factor),
+        "unresolved": (("state",), Residuals.at(posterior, mode).share_by_state()),
+    }
 
 
 def _held_out_error(problem: Problem, scales: Scales, errors: Errors, fold: Ints) -> Floats:

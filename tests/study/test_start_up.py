@@ -7,6 +7,7 @@ from conftest import ROOT
 
 from hpcluq.study.draft import read_draft
 from hpcluq.study.load import check_draft
+from hpcluq.study.plan import plan_study
 
 STUDY = """
 [model]
@@ -49,5 +50,10 @@ def test_the_fork_server_can_start_before_any_slow_import():
 
 def test_the_guess_at_worker_processes_is_right_for_the_shipped_studies():
     drafts = [read_draft(path) for path in (ROOT / "configs").glob("*.toml") if path.stem != "shinnecock"]
-    models = [check_draft(draft).model for draft in drafts]
-    assert [draft.expects_processes for draft in drafts] == [bool(model and not model.releases_gil) for model in models]
+    for draft in drafts:
+        study = check_draft(draft)
+        if study.transfer:
+            plan = plan_study(study)
+            assert (draft.expects_processes, draft.expected_imports) == (not plan.threads, plan.imports)
+        else:
+            assert draft.expects_processes == bool(study.model and not study.model.releases_gil)

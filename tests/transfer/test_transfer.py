@@ -1,4 +1,5 @@
 import runpy
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -121,6 +122,15 @@ def test_forecasts_of_a_flow_beat_its_true_matrix(tmp_path):
     ours, theirs = (np.linalg.norm(np.sqrt(guess) - np.sqrt(shares[:, 8])) for guess in (forecast[:, 2], by_matrix))
     assert ours < 0.8 * theirs
     np.testing.assert_allclose(forecast.sum(axis=2), 1)
+
+
+def test_forecast_bands_hold_at_every_lead(tmp_path):
+    flow = replace(FLOWS["Eddies"], particles=100_000, steps=4)
+    seen, truth = flow.past_and_future(np.random.default_rng(200))
+    found = estimate(tmp_path, seen, **flow.section, forecast=truth.shape[1])["transfer"]
+    held = ((found.forecast_lower <= truth) & (truth <= found.forecast_upper)).to_numpy()
+    by_lead = held.mean(axis=(0, 2), where=truth > 1e-3)
+    assert (np.abs(by_lead - 0.9) < 0.07).all(), by_lead
 
 
 def test_kalman_methods_beat_least_squares_and_tempering_keeps_their_spread(tmp_path):

@@ -37,7 +37,6 @@ LEAST_WIDTH = 0.1  # Of a cell. The cells' own size hides any less.
 # The standard deviation of the log width that all places share, unless the user gives the width, and if so.
 FREE_WIDTH_SPREAD = 1.0
 GIVEN_WIDTH_SPREAD = 0.05
-
 STAYING_SPREAD = 1.0  # That of the logit of staying which all places share.
 
 # The scales start from these. Speed and blur are shares of the longest move; length and width, of the domain's side.

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats, Ints
-from hpcluq.transfer.maths.posterior import Posterior, forecast
+from hpcluq.transfer.maths.forecasts import forecast
+from hpcluq.transfer.maths.posterior import Posterior
 
 ITERATIONS = 60  # A rough fit is enough to compare forecasts.
 SMOOTH_FOLDS = 3

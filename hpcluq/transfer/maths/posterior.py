@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, blocks
+from hpcluq.numerics.arrays import blocks
 from hpcluq.transfer.maths.lbfgs import minimise
 from hpcluq.transfer.maths.pairs import Pairs
 from hpcluq.transfer.maths.priors import Independent, Motion
@@ -178,13 +178,6 @@ class Posterior:
         gradient = motion.pull(data.sources, by_roots / (2 * roots))
         gradient += from_prior
         return value, gradient
-
-
-def forecast(prior: Independent, motion: Motion, frames: Floats, shift: Floats) -> Floats:
-    """The frames that follow these, both of shape (state, frame). `shift` has shape (frame,)."""
-    sources = prior.sources(np.ascontiguousarray(frames, np.float32), shift[None].astype(np.float32))
-    following = motion.push(sources).astype(np.float64)
-    return following / following.sum(axis=0)
 
 
 def _dot(first: Singles, second: Singles) -> float:

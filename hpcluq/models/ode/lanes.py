@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hpcluq.models.ode import LANES
-from hpcluq.models.ode.simd import read, write
+from hpcluq.models.ode.simd import lane_zeros, read, write
 from hpcluq.models.ode.troughs import ABOVE_NOISE, ALLOWED_LOSS, EMERGING, REGROWTH
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.compiled import part
@@ -104,21 +104,21 @@ def empty_lanes(problem: Problem, stages: int) -> Lanes:
     states = problem.initial.shape[1]
     arguments = problem.arguments.shape[1]
     return Lanes(
-        y=np.zeros((states, LANES)),
-        trial=np.zeros((states, LANES)),
-        result=np.zeros((states, LANES)),
-        k=np.zeros((stages, states, LANES)),
-        arguments=np.zeros((arguments, LANES)),
-        atol=np.zeros((states, LANES)),
-        emerged=np.zeros((states, LANES)),
-        lowest=np.zeros((states, LANES)),
-        trough=np.zeros((states, LANES)),
-        returns=np.zeros((states, LANES)),
-        t=np.zeros(LANES),
-        h=np.zeros(LANES),
-        stage_time=np.zeros(LANES),
-        error=np.zeros(LANES),
-        next_h=np.zeros(LANES),
+        y=lane_zeros(states),
+        trial=lane_zeros(states),
+        result=lane_zeros(states),
+        k=lane_zeros(stages, states),
+        arguments=lane_zeros(arguments),
+        atol=lane_zeros(states),
+        emerged=lane_zeros(states),
+        lowest=lane_zeros(states),
+        trough=lane_zeros(states),
+        returns=lane_zeros(states),
+        t=lane_zeros(),
+        h=lane_zeros(),
+        stage_time=lane_zeros(),
+        error=lane_zeros(),
+        next_h=lane_zeros(),
         member=np.zeros(LANES, np.int64),
         written=np.zeros(LANES, np.int64),
         steps=np.zeros(LANES, np.int64),

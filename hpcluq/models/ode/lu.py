@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from hpcluq.models.ode import LANES
-from hpcluq.models.ode.simd import read, write
+from hpcluq.models.ode.simd import lane_zeros, read, write
 from hpcluq.numerics.arrays import Floats, Ints, Mask
 from hpcluq.numerics.compiled import part
 
@@ -19,7 +19,7 @@ class System(NamedTuple):
 
 
 def empty_system(size: int) -> System:
-    return System(np.zeros((size, size, LANES)), np.zeros((size, LANES), np.int64), np.zeros(size, bool))
+    return System(lane_zeros(size, size), np.zeros((size, LANES), np.int64), np.zeros(size, bool))
 
 
 @part

@@ -40,7 +40,7 @@ from hpcluq.models.ode.lanes import (
     tolerance,
 )
 from hpcluq.models.ode.lu import System, empty_system, factorise, solve
-from hpcluq.models.ode.simd import copy, read, write
+from hpcluq.models.ode.simd import copy, lane_zeros, read, write
 from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.numerics.compiled import kernel, part
 
@@ -124,14 +124,14 @@ def resume(rhs: object, problem: Problem, solution: Solution) -> None:
     if len(members) == 0:
         states = 0  # The call only compiles, and a large system's matrices need no room.
     work = Work(
-        slope=np.zeros((states, LANES)),
-        end_slope=np.zeros((states, LANES)),
-        near=np.zeros((states, LANES)),
-        far=np.zeros((states, LANES)),
-        nudge=np.zeros(LANES),
-        change=np.zeros((states, LANES)),
-        drift=np.zeros((states, LANES)),
-        residual=np.zeros((states, LANES)),
+        slope=lane_zeros(states),
+        end_slope=lane_zeros(states),
+        near=lane_zeros(states),
+        far=lane_zeros(states),
+        nudge=lane_zeros(),
+        change=lane_zeros(states),
+        drift=lane_zeros(states),
+        residual=lane_zeros(states),
         system=empty_system(states),
     )
     _resume(rhs, problem, members, empty_lanes(problem, STAGES), work, solution)

@@ -3,10 +3,12 @@
 LLVM unrolls a short loop over the lanes, and then leaves it scalar. With vectors, a stiff step is about twice as quick.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
@@ -18,6 +20,7 @@ from hpcluq.numerics.compiled import part
 _DOUBLES = ir.VectorType(ir.DoubleType(), LANES)
 _ROW = types.float64[::1]
 _ALIGNMENT = 8  # bytes: NumPy promises no more
+_LINE = 64  # bytes
 _INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
 
@@ -85,6 +88,14 @@ def _define(operation: Callable[..., Any], instruction: str) -> None:
 
 for _operation, _instruction in _INSTRUCTIONS.items():
     _define(_operation, _instruction)
+
+
+def lane_zeros(*shape: int) -> Floats:
+    """Shape (*shape, lane). It starts on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * LANES
+    room = np.zeros(size + _LINE // _ALIGNMENT)
+    start = -room.ctypes.data % _LINE // _ALIGNMENT
+    return room[start : start + size].reshape(*shape, LANES)
 
 
 @part

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpcluq.numerics.arrays import Floats
+from hpcluq.numerics.compiled import kernel
 
 CLEAR = 4.0  # A correlation counts if it is this many standard errors.
 LONGEST_MEMORY = 0.25  # of a series
@@ -44,10 +45,18 @@ class SampleNoise:
         if self.slow_variance.any():
             slow = rng.standard_normal((shape[1], shape[0], shape[2]))
             slow[1:] *= np.sqrt(1 - self.memory**2)
-            for sample in range(1, len(slow)):
-                slow[sample] += self.memory * slow[sample - 1]
+            _remember(self.memory, slow)
             noise += np.sqrt(self.slow_variance) * slow.transpose(1, 0, 2)
         return noise
+
+
+@kernel
+def _remember(memory: Floats, shocks: Floats) -> None:
+    """Turn `shocks`, shape (time, series, channel), into the autoregressive process that they drive."""
+    for sample in range(1, len(shocks)):
+        for series in range(shocks.shape[1]):
+            for channel in range(len(memory)):
+                shocks[sample, series, channel] += memory[channel] * shocks[sample - 1, series, channel]
 
 
 def _lagged_products(values: Floats) -> Floats:

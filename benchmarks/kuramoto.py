@@ -16,6 +16,7 @@ import tempfile
 import tomllib
 from contextlib import chdir
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import common  # isort: skip
@@ -173,7 +174,7 @@ def ranking():
     common.show(["Network", "Oscillators", "CPU seconds"], [])
     with tempfile.TemporaryDirectory() as cache:
         print(f"| complete, compiling | 30 | {command_seconds(network('complete', 30), cache):.1f} |", flush=True)
-        for kind, n in ("complete", 30), ("complete", 50), ("ring", 30), ("ring", 50), ("wide", 30):
+        for kind, n in product(("complete", "ring", "wide"), (30, 50)):
             print(f"| {kind} | {n} | {command_seconds(network(kind, n), cache):.1f} |", flush=True)
 
 

@@ -29,12 +29,14 @@ def printed_by(program, folder):
 def test_an_early_server_imports_what_is_named_later_and_leaves_its_children_as_usual(tmp_path):
     program = """
 with head_start(["wave"]), forking(["colorsys", "sched"]):
-    print(in_a_child("[name in __import__('sys').modules for name in ('distributed', 'wave', 'sched', 'pandas')]"))
+    print(in_a_child("[name in __import__('sys').modules for name in ('distributed', 'zarr', 'sched', 'pandas')]"))
+    print(in_a_child("'wave' in __import__('sys').modules"))
     print(in_a_child("__import__('gc').isenabled(), __import__('signal').getsignal(2).__name__"))
 print([name for name in os.environ if name.endswith("_IMPORTS")])
 """
     assert printed_by(program, tmp_path).splitlines() == [
         "[True, True, True, False]",
+        "True",
         "(True, 'default_int_handler')",
         "[]",
     ]

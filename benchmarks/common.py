@@ -32,18 +32,23 @@ def best_time(function, repeats=5):
     return min(seconds), result
 
 
-def cost_of_run(*arguments):
-    """The seconds of `hpcluq run` without its report, and the peak GiB of all its processes together."""
-    line = [sys.executable, "-m", "hpcluq", "run", "--no-report", *arguments]
+def cost_of(*arguments, cwd=None):
+    """The seconds of an `hpcluq` command, and the peak GiB of all its processes together."""
+    line = [sys.executable, "-m", "hpcluq", *arguments]
     began = time.perf_counter()
     peak = 0
-    process = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    process = psutil.Popen(line, cwd=cwd, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     while process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             peak = max(peak, sum(one.memory_info().rss for one in [process, *process.children(recursive=True)]))
         time.sleep(0.05)
     assert process.returncode == 0
     return time.perf_counter() - began, peak / 2**30
+
+
+def cost_of_run(*arguments):
+    """Without its report."""
+    return cost_of("run", "--no-report", *arguments)
 
 
 @contextlib.contextmanager

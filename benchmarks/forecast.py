@@ -1,15 +1,12 @@
 """Forecasts, sensitivity and monitoring. Name the parts to run: sobol, maps, bands, monitoring or large."""
 
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import common  # isort: skip
 import netCDF4
 import numpy as np
-import psutil
 import xarray
 from scipy import stats
 
@@ -218,14 +215,8 @@ def large(folder):
     (folder / "study.toml").write_text(f"[parameters]\n{laws}\n{sections}")
     rows = []
     for arguments in ["run", "study.toml"], ["export", "results/study"]:
-        began = time.perf_counter()
-        process = psutil.Popen([sys.executable, "-m", "hpcluq", *arguments], cwd=folder, stdout=subprocess.DEVNULL)
-        peak = 0
-        while process.poll() is None:
-            peak = max(peak, sum(part.memory_info().rss for part in [process, *process.children(recursive=True)]))
-            time.sleep(0.05)
-        assert process.returncode == 0
-        rows.append([arguments[0], f"{time.perf_counter() - began:.0f}", f"{peak / 2**30:.2f}"])
+        seconds, peak = common.cost_of(*arguments, cwd=folder)
+        rows.append([arguments[0], f"{seconds:.0f}", f"{peak:.2f}"])
     common.show(["Command", "Seconds", "GiB"], rows)
     print(f"The report has {(folder / 'results/study/report.html').stat().st_size / 1e6:.1f} MB.")
 

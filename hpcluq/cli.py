@@ -128,7 +128,7 @@ def run(
 
         draft = read_draft(study, overrides or ())
         if where == "local" and draft.expects_processes:
-            stack.enter_context(head_start(draft.expected_imports))  # They are then done beside ours.
+            stack.enter_context(head_start(draft.expected_imports))  # The workers' imports then run beside ours.
 
         from hpcluq.report.terminal import show_summary, watching
         from hpcluq.study.driver import Options, execute

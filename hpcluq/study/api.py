@@ -37,7 +37,7 @@ def run(
     with ExitStack() as stack:
         draft = read_draft(study) if isinstance(study, str | PathLike | Mapping) else study
         if not client and isinstance(draft, Draft) and draft.expects_processes:
-            stack.enter_context(head_start(draft.expected_imports))  # They are then done beside ours.
+            stack.enter_context(head_start(draft.expected_imports))  # The workers' imports then run beside ours.
 
         from hpcluq.engine.job import Observer
         from hpcluq.study.analyses import all_findings

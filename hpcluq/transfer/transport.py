@@ -61,7 +61,7 @@ def _rml_forecasts(problem: Problem, movie: Movie, leads: int, seed: int, rows: 
     store = problem.store
     prior = problem.kind.first_prior(movie).with_scales(store["prior"].attributes["scales"])
     likeliest = prior.motion(store["prior"].read("mode"))
-    errors = LeadErrors.from_hindcasts(prior, likeliest, movie.columns, movie.release, movie.particles, leads)
+    errors = LeadErrors.from_hindcasts(prior, likeliest, movie.columns, movie.is_last, movie.particles, leads)
     particles = movie.particles[movie.is_last]
     motions = member_motions(store, prior, seed, rows, store["matrices"].read("unknowns", rows))
     for member, motion in enumerate(motions, rows.start):

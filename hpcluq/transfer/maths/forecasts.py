@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from hpcluq.numerics.arrays import Floats, Ints, at_most
-from hpcluq.transfer.maths.pairs import ANSCOMBE
+from hpcluq.numerics.arrays import Floats, Mask, at_most
+from hpcluq.transfer.maths.pairs import ANSCOMBE, ROOT_VARIANCE
 from hpcluq.transfer.maths.priors import Independent, Motion
 from hpcluq.transfer.maths.residuals import FEWEST_PARTICLES
 
@@ -37,18 +37,17 @@ class LeadErrors:
 
     @classmethod
     def from_hindcasts(
-        cls, prior: Independent, motion: Motion, frames: Floats, release: Ints, particles: Floats, leads: int
+        cls, prior: Independent, motion: Motion, frames: Floats, is_last: Mask, particles: Floats, leads: int
     ) -> "LeadErrors":
         """The shares at which bands hold the movie's own later frames. Past the longest release, the last one stands.
 
-        `release` and `particles` have shape (frame,).
+        `is_last`, which marks the frame that ends a release, and `particles` have shape (frame,).
         """
         shares = np.zeros(leads)
-        has_next = np.append(np.diff(release) == 0, False)
-        reached = at_most(np.flatnonzero(has_next), HINDCASTS)
+        reached = at_most(np.flatnonzero(~is_last), HINDCASTS)
         hindcasts = frames[:, reached]
         for lead in range(leads):
-            goes_on = has_next[reached]
+            goes_on = ~is_last[reached]
             if not goes_on.any():
                 break
             reached = reached[goes_on] + 1
@@ -69,6 +68,6 @@ def _share(prior: Independent, hindcasts: Floats, frames: Floats, particles: Flo
     if not is_filled.any():
         return 0.0
     roots = np.sqrt(hindcasts)
-    excess = ((roots - np.sqrt(frames)) / DEVIATIONS) ** 2 - 1 / (4 * particles)
+    excess = ((roots - np.sqrt(frames)) / DEVIATIONS) ** 2 - ROOT_VARIANCE / particles
     needed = excess / np.maximum(prior.contrast(roots.astype(np.float32)), LEAST_CONTRAST)
     return max(0.0, float(np.quantile(needed[is_filled], LEVEL)))

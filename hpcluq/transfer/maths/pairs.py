@@ -8,6 +8,7 @@ from hpcluq.numerics.arrays import Floats, Ints
 from hpcluq.transfer.maths.support import Singles, Support
 
 ANSCOMBE = 3 / 8  # Added to a count, this makes the variance of its square root nearly constant.
+ROOT_VARIANCE = 1 / 4  # That constant.
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Pairs:
     @property
     def counting_variance(self) -> Floats:
         """Of the square root of a cell's share, shape (pair,). For n particles it is 1/(4n), whatever the share."""
-        return 0.25 / self.particles
+        return ROOT_VARIANCE / self.particles
 
     @property
     def shift(self) -> Floats:
